@@ -1,0 +1,33 @@
+"""A selective state-space model on real elapsed seconds, for MLX."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from continuum_mlx.errors import ContinuumError
+    from continuum_mlx.footage.clip import read_clip
+    from continuum_mlx.models.block import SSMBlock
+    from continuum_mlx.scan.api import selective_scan
+    from continuum_mlx.training.runs import load
+
+__all__ = ["ContinuumError", "SSMBlock", "load", "read_clip", "selective_scan"]
+
+# Idle OpenBLAS threads spin by default and take cores from the scan. Read when NumPy loads.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+_HOMES = {
+    "ContinuumError": "errors",
+    "SSMBlock": "models.block",
+    "load": "training.runs",
+    "read_clip": "footage.clip",
+    "selective_scan": "scan.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` does not wait for MLX, Numba or PyAV."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]

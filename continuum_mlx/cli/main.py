@@ -1,0 +1,43 @@
+"""`continuum-mlx`: picks the command and turns our errors into one line and an exit status."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from continuum_mlx.errors import ContinuumError
+
+# Each is a module here with `add_arguments(parser)` and `run(args)`. It imports the heavy
+# libraries inside `run`, so that `--help` is quick.
+COMMANDS = {
+    "train": "train a model on the ball task or on your own clips",
+    "eval": "measure trained runs across frame rates",
+    "predict": "predict the labels of clips, with units",
+    "inspect": "show a clip's real clock",
+    "sample": "write frames that are evenly spaced in time",
+    "doctor": "show the scan back end in use, why, and its self-check",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="continuum-mlx", description="Video models that run on real elapsed seconds."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:
+            module = importlib.import_module(f"continuum_mlx.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(handler=module.run)
+    args = parser.parse_args(argv)
+    try:
+        args.handler(args)
+    except (ContinuumError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Synthetic episodes, capture schedules and resampling."""

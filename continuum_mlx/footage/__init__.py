@@ -1,0 +1,1 @@
+"""Clips with their real clocks, timestamp files and manifests."""

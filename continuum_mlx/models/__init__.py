@@ -1,0 +1,1 @@
+"""Encoders, the SSM block, the arms and streaming."""

@@ -1,0 +1,1 @@
+"""The selective scan with an exact zero-order hold, and its back ends."""
