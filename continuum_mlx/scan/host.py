@@ -1,0 +1,64 @@
+"""Hands MLX arrays to NumPy and Numba code on the CPU, without copying them where that matters."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import mlx.core as mx
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+T = TypeVar("T")
+
+# Below this many elements, copying a result into MLX is quicker than asking MLX for its memory.
+COPY_LIMIT = 1 << 15
+
+
+def evaluate(*arrays: mx.array | None) -> bool:
+    """Compute the arrays. False inside `mx.compile` and `mx.vmap`, where they have no values."""
+    try:
+        mx.eval(*arrays)
+    except ValueError as error:
+        if "during function transformations" not in str(error):
+            raise
+        return False
+    return True
+
+
+def new_output(*shape: int) -> tuple[mx.array | Array, Array]:
+    """Memory for a float32 result: what to give `mx.asarray` when it is filled, and a view."""
+    if math.prod(shape) < COPY_LIMIT:
+        view = np.empty(shape, np.float32)
+        return view, view
+    array = mx.empty(shape)
+    return array, np.asarray(array)
+
+
+@cache
+def thread_count() -> int:
+    """The cores that this process may use, or CONTINUUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(os.environ.get("CONTINUUM_THREADS", cores or 1)))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count())
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def share_out(work: Callable[..., T], args: tuple[Any, ...], units: int, workers: int) -> list[T]:
+    """Call `work(*args, first, last)` on even ranges of the units, one range a thread.
+
+    The split is fixed, so sums come out the same on every run.
+    """
+    if workers == 1:
+        return [work(*args, 0, units)]
+    edges = [units * worker // workers for worker in range(workers + 1)]
+    others = [_pool().submit(work, *args, *edges[i : i + 2]) for i in range(1, workers)]
+    return [work(*args, *edges[:2]), *(other.result() for other in others)]
