@@ -1,0 +1,45 @@
+"""The options of every command that takes a clip."""
+
+import argparse
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from continuum_mlx.footage.clip import Clip
+
+
+def add_clip_options(parser: argparse.ArgumentParser) -> None:
+    clock = parser.add_argument_group("the clip's clock")
+    clock.add_argument(
+        "--timestamps", type=Path, metavar="FILE", help="one time a frame, replacing the clip's own"
+    )
+    clock.add_argument(
+        "--fps", type=float, metavar="F", help="a constant rate, replacing the clip's own times"
+    )
+    clock.add_argument(
+        "--time-unit", metavar="UNIT", help="s, ms, us or ns, for timestamps that do not say"
+    )
+    clock.add_argument(
+        "--time-scale",
+        type=float,
+        metavar="X",
+        help="real seconds per second of the clip: 0.125 for 240 fps played at 30",
+    )
+
+
+def open_clip(path: str | Path, args: argparse.Namespace) -> "Clip":
+    from continuum_mlx.footage.clip import read_clip
+
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    clip = read_clip(
+        path, args.timestamps, args.fps, time_unit=args.time_unit, time_scale=args.time_scale
+    )
+    if args.time_scale is None and clip.time_scale != 1:
+        print(
+            f"{path} was captured at {clip.capture_fps:g} fps, so its times are multiplied by "
+            f"{clip.time_scale:.4g}. --time-scale 1 keeps the file's own clock.",
+            file=sys.stderr,
+        )
+    return clip

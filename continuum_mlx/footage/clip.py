@@ -1,0 +1,170 @@
+"""The one reader behind every command: frames, with the times at which they were taken."""
+
+import operator
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from continuum_mlx.data.resample import check_fits, usual_interval
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.slow_motion import physical_time_scale
+from continuum_mlx.footage.source import FootageWarning, Source
+from continuum_mlx.footage.timestamps import array_seconds, read_timestamps, unit_named
+
+ClipPath = str | os.PathLike[str]
+
+
+class Clip:
+    """Frames that decode when they are asked for.
+
+    Attributes:
+        timestamps: float64 seconds from the first frame.
+        frame_shape: (height, width, 1 or 3) as displayed, or (features,).
+        time_scale: what the file's clock was multiplied by.
+        stated_fps: the rate in a video's header, if any.
+        capture_fps: the rate at which a video says that it was captured, if any.
+        cut_short: whether the file is truncated, so that this is only its beginning.
+        feature_names: a track's columns.
+    """
+
+    def __init__(self, path: Path, source: Source, times: np.ndarray, time_scale: float) -> None:
+        self.path = path
+        self.timestamps = times * time_scale
+        self.time_scale = time_scale
+        self.frame_shape = source.frame_shape
+        self.stated_fps = source.stated_fps
+        self.capture_fps = source.capture_fps
+        self.cut_short = source.cut_short
+        self.feature_names = source.feature_names
+        self._source = source
+
+    def __len__(self) -> int:
+        return len(self.timestamps)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return next(self.frames([operator.index(index)]))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return self.frames()
+
+    def __repr__(self) -> str:
+        return f"<Clip {self.path}: {len(self)} x {self.frame_shape}, {self.timestamps[-1]:.3f} s>"
+
+    def frames(
+        self, indices: Iterable[int] | None = None, shape: tuple[int, ...] | None = None
+    ) -> Iterator[np.ndarray]:
+        """Yield the frames at `indices`, or all: uint8 pictures or float32 feature vectors.
+
+        Indices may repeat and come in any order; rising order is the fastest. Pictures are
+        stretched to `shape`, (height, width, 1 or 3), by averaging over areas.
+        """
+        shape = self.frame_shape if shape is None else tuple(shape)
+        try:
+            check_fits(self.frame_shape, shape)
+        except ContinuumError as error:
+            raise ContinuumError(f"{self.path}: {error}") from error
+        if indices is None:
+            return self._source.read(np.arange(len(self)), shape)
+        chosen = np.fromiter(map(operator.index, indices), np.int64)
+        if (outside := chosen[(chosen < -len(self)) | (chosen >= len(self))]).size:
+            raise IndexError(f"frame {outside[0]} is outside a clip of {len(self)} frames")
+        return self._source.read(chosen % len(self), shape)
+
+
+def read_clip(
+    path: ClipPath,
+    timestamps: ClipPath | ArrayLike | None = None,
+    fps: float | None = None,
+    *,
+    time_unit: str | None = None,
+    time_scale: float | None = None,
+) -> Clip:
+    """Open a video, a folder of images, a .npy or .npz array, or a CSV track.
+
+    Args:
+        timestamps: A timestamp file, or one number a frame. Replaces the file's own clock.
+        fps: A constant rate. Replaces the file's own clock.
+        time_unit: "s", "ms", "us" or "ns", for timestamps that do not say. An array given as
+            `timestamps` is otherwise in seconds.
+        time_scale: Real seconds per second of the clock: 0.125 for 240 fps played at 30. By
+            default 1, or what a slow-motion file's capture rate implies.
+    """
+    path = Path(path)
+    for name, value in (("fps", fps), ("the time scale", time_scale)):
+        if value is not None and not 1e-12 < value < 1e12:
+            raise ContinuumError(f"{name} must be a positive number, not {value}")
+    if timestamps is not None and fps is not None:
+        raise ContinuumError(f"{path}: give either timestamps or fps, not both")
+    time_unit = unit_named(time_unit) if time_unit else None
+    source = _open(path)
+    if fps is not None:
+        times = np.arange(source.count) / float(fps)
+    elif isinstance(timestamps, str | os.PathLike):
+        times = read_timestamps(Path(timestamps), time_unit, source.count)
+    elif timestamps is not None:
+        times = array_seconds(timestamps, time_unit or "s", str(path))
+    else:
+        times = _own_clock(path, source, time_unit)
+        time_scale = time_scale or _own_time_scale(path, times, source.capture_fps)
+    if len(times) != source.count:
+        origin = f" in {timestamps}" if isinstance(timestamps, str | os.PathLike) else ""
+        raise ContinuumError(
+            f"{path} {'is cut short and ' if source.cut_short else ''}has {source.count} frames, "
+            f"but there are {len(times)} timestamps{origin}"
+        )
+    clip = Clip(path, source, times, time_scale or 1.0)
+    if clip.cut_short:
+        message = (
+            f"{path} is truncated: only its first {len(clip)} frames "
+            f"({clip.timestamps[-1]:.3f} s) could be read"
+        )
+        warnings.warn(message, FootageWarning, stacklevel=2)
+    return clip
+
+
+def _open(path: Path) -> Source:
+    """Each kind is imported on use, so that a track does not wait for PyAV or Pillow."""
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        hint = ". Clips are local files, not URLs" if ":/" in str(path) else ""
+        raise ContinuumError(f"{path}: no such file or folder{hint}")
+    if path.is_dir():
+        from continuum_mlx.footage.images import ImageSource
+
+        return ImageSource(path)
+    if not path.is_file() or not path.stat().st_size:
+        raise ContinuumError(f"{path} is {'empty' if path.is_file() else 'not a regular file'}")
+    if path.suffix.lower() in (".npy", ".npz"):
+        from continuum_mlx.footage.arrays import ArraySource
+
+        return ArraySource(path)
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        from continuum_mlx.footage.tracks import TrackSource
+
+        return TrackSource(path)
+    from continuum_mlx.footage.video import VideoSource
+
+    return VideoSource(path)
+
+
+def _own_clock(path: Path, source: Source, time_unit: str | None) -> np.ndarray:
+    times = source.clock(time_unit)
+    if times is None or (len(times) > 1 and not times[-1]):
+        raise ContinuumError(f"{path} {source.no_clock}. Give --fps or --timestamps")
+    return times
+
+
+def _own_time_scale(path: Path, times: np.ndarray, capture_fps: float | None) -> float:
+    scale = physical_time_scale(times, capture_fps)
+    if scale is None:
+        assert capture_fps
+        playback = 1 / usual_interval(times)
+        raise ContinuumError(
+            f"{path} was captured at {capture_fps:g} fps but mostly plays at {playback:.4g}, and "
+            "does not show whether its clock is real time. Give --time-scale 1 if it is, or "
+            f"--time-scale {playback / capture_fps:.4g} if all of it plays at another speed"
+        )
+    return scale

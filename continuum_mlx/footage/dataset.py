@@ -1,0 +1,156 @@
+"""A manifest as training data: the input shape, the windows' frames, and a validation split."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.cache import Part, cached_frames, digest
+from continuum_mlx.footage.manifest import Manifest, Row
+
+INPUT_AREA = 64 * 64
+CLIPS_TO_CHECK_FOR_COLOUR = 16
+CLIPS_FOR_A_SPLIT_BY_CLIP = 5
+
+
+def input_shape(manifest: Manifest) -> tuple[int, ...]:
+    """(features,), or (height, width, 1 or 3) at the footage's usual aspect and about 64 x 64."""
+    rows = [manifest.rows[numbers[0]] for numbers in _rows_by_file(manifest).values()]
+    if len(rows[0].frame_shape) == 1:
+        return rows[0].frame_shape
+    sizes = np.array([row.frame_shape[:2] for row in rows], float)
+    aspect = np.sort(sizes[:, 1] / sizes[:, 0])[len(sizes) // 2]
+    area = min(INPUT_AREA, np.median(sizes.prod(axis=1)))
+    sides = np.sqrt([area / aspect, area * aspect])
+    height, width = (min(512, 8 * max(1, int(side / 8 + 0.5))) for side in sides)
+    in_colour = [row for row in rows if row.frame_shape[2] == 3]
+    checked = in_colour[:: -(-len(in_colour) // CLIPS_TO_CHECK_FOR_COLOUR) or 1]
+    return height, width, 3 if any(_has_colour(row, height, width) for row in checked) else 1
+
+
+def _has_colour(row: Row, height: int, width: int) -> bool:
+    """Grey footage is usually saved in a colour format, whose compression tints it a little."""
+    indices = row.indices[0], row.indices[len(row.indices) // 2], row.indices[-1]
+    frames = row.clip.open().frames(indices, (height, width, 3))
+    return any(np.ptp(frame, axis=2).max() > 10 for frame in frames)
+
+
+def load_windows(
+    manifest: Manifest, shape: tuple[int, ...]
+) -> Sequence[tuple[np.ndarray, np.ndarray]]:
+    """Each row's frames (length, *shape) and their float64 seconds from the clip's first frame.
+
+    Both are read-only views. The frames lie in a memory-mapped file, however many there are.
+    """
+    shape = tuple(map(int, shape))
+    parts: list[Part] = []
+    places = {}
+    for path, numbers in _rows_by_file(manifest).items():
+        rows = [manifest.rows[number] for number in numbers]
+        used = np.zeros(max(row.indices.stop for row in rows), bool)
+        for row in rows:
+            used[row.indices.start : row.indices.stop] = True
+        indices = np.flatnonzero(used)
+        for number, row in zip(numbers, rows, strict=True):
+            places[number] = len(parts), int(indices.searchsorted(row.indices.start))
+        # ctime also shows a file that was replaced by one with the same size and date.
+        state = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in _stats(path)]
+        decode = functools.partial(_decode, rows[0], indices, shape)
+        parts.append(Part(digest(path, state, indices), len(indices), decode))
+    frames = cached_frames(manifest.path, shape, parts)
+    windows = []
+    for number, row in enumerate(manifest.rows):
+        part, first = places[number]
+        windows.append((frames[part][first : first + len(row.indices)], row.timestamps))
+    return windows
+
+
+def _decode(row: Row, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    clip = row.clip.open()
+    if len(clip) <= indices[-1]:
+        raise ContinuumError(f"{clip.path} has changed since the manifest was read")
+    return clip.frames(indices, shape)
+
+
+def fingerprint(manifest: Manifest) -> str:
+    """Changes with the rows, the labels, the times and the files, but not if the folder moves."""
+    files = {
+        path: digest([(name, stat.st_size, stat.st_mtime_ns) for name, stat in _stats(path)])
+        for path in _rows_by_file(manifest)
+    }
+    rows = [digest(files[row.clip.path], row.indices, row.timestamps) for row in manifest.rows]
+    return digest(manifest.labels, manifest.targets, rows)
+
+
+def _stats(path: Path) -> list[tuple[str, os.stat_result]]:
+    if not path.is_dir():
+        return [(path.name, path.stat())]
+    from continuum_mlx.footage.images import image_files
+
+    return [(file.name, file.stat()) for file in image_files(path)]
+
+
+def _rows_by_file(manifest: Manifest) -> dict[Path, list[int]]:
+    numbers = defaultdict(list)
+    for number, row in enumerate(manifest.rows):
+        numbers[row.clip.path].append(number)
+    return numbers
+
+
+def split_rows(manifest: Manifest, fraction: float = 0.15) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the training rows and of the validation rows, which share no frame.
+
+    Whole clips are held out where there are enough, and otherwise blocks of time. Rows that
+    overlap a held-out block are in neither set. Where no split is possible, such as for a single
+    row, every row trains and the validation set is empty.
+    """
+    if not 0 <= fraction < 1:
+        raise ContinuumError(f"the validation fraction must be from 0 to below 1, not {fraction}")
+    clips = [np.array(numbers) for numbers in _rows_by_file(manifest).values()]
+    every_row = np.arange(len(manifest.rows))
+    if not fraction:
+        return every_row, every_row[:0]
+    by_clip = _hold_out_clips(clips, fraction * len(every_row))
+    fair = fraction / 2 <= len(by_clip) / len(every_row) <= fraction * 2
+    if len(clips) < CLIPS_FOR_A_SPLIT_BY_CLIP or not fair:
+        splits = [_hold_out_blocks(manifest, numbers, fraction) for numbers in clips]
+        train, validation = (np.sort(np.concatenate(side)) for side in zip(*splits, strict=True))
+        if validation.size:
+            return train, validation
+    return np.setdiff1d(every_row, by_clip), by_clip
+
+
+def _hold_out_clips(clips: list[np.ndarray], wanted: float) -> np.ndarray:
+    """Clips in a fixed shuffled order, for as long as they bring the count nearer to `wanted`."""
+    held: list[int] = []
+    largest = max(clips, key=len)
+    others = [clips[i] for i in sorted(range(len(clips)), key=digest) if clips[i] is not largest]
+    for numbers in others:
+        if len(held) + len(numbers) / 2 <= wanted:
+            held.extend(numbers)
+    if others and not held:
+        return min(others, key=len)
+    return np.sort(np.array(held, int))
+
+
+def _hold_out_blocks(
+    manifest: Manifest, numbers: np.ndarray, fraction: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Three blocks spread over a clip represent it better than one, but cost more rows."""
+    spans = np.array([(manifest.rows[n].indices[0], manifest.rows[n].indices[-1]) for n in numbers])
+    order = np.argsort(spans[:, 0], kind="stable")
+    numbers, (firsts, lasts) = numbers[order], spans[order].T
+    for blocks, share_to_keep in ((3, 0.8), (1, 0.0)):
+        size = max(1, round(fraction * len(numbers) / blocks))
+        held, touched = np.zeros((2, len(numbers)), bool)
+        for stop in np.arange(1, blocks + 1) * len(numbers) // blocks:
+            block = slice(max(0, stop - size), max(1, stop))
+            held[block] = True
+            touched |= (firsts <= lasts[block].max()) & (lasts >= firsts[block].min())
+        if (~touched).sum() > share_to_keep * (1 - fraction) * len(numbers):
+            return numbers[~touched], numbers[held]
+    return numbers, numbers[:0]
