@@ -64,6 +64,10 @@ def parse_number(cell: str, mark: str | None = ".") -> Decimal | None:
     return None
 
 
+def is_number(cell: str) -> bool:
+    return parse_number(cell, mark=cell[-4:-3]) is not None
+
+
 def parse_clock(cell: str) -> Decimal | None:
     """The seconds in "1:02.5" (minutes first), "0:01:02.5" or "2:01:02 pm"."""
     match = _CLOCK.fullmatch(cell)

@@ -16,6 +16,7 @@ from continuum_mlx.footage.source import FootageWarning, Source
 from continuum_mlx.footage.timestamps import array_seconds, read_timestamps, unit_named
 
 ClipPath = str | os.PathLike[str]
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 class Clip:
@@ -94,9 +95,8 @@ def read_clip(
             default 1, or what a slow-motion file's capture rate implies.
     """
     path = Path(path)
-    for name, value in (("fps", fps), ("the time scale", time_scale)):
-        if value is not None and not 1e-12 < value < 1e12:
-            raise ContinuumError(f"{name} must be a positive number, not {value}")
+    check_positive("fps", fps)
+    check_positive("the time scale", time_scale)
     if timestamps is not None and fps is not None:
         raise ContinuumError(f"{path}: give either timestamps or fps, not both")
     time_unit = unit_named(time_unit) if time_unit else None
@@ -126,6 +126,11 @@ def read_clip(
     return clip
 
 
+def check_positive(name: str, value: float | None) -> None:
+    if value is not None and not 1e-12 < value < 1e12:
+        raise ContinuumError(f"{name} must be a positive number, not {value}")
+
+
 def _open(path: Path) -> Source:
     """Each kind is imported on use, so that a track does not wait for PyAV or Pillow."""
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
@@ -141,7 +146,7 @@ def _open(path: Path) -> Source:
         from continuum_mlx.footage.arrays import ArraySource
 
         return ArraySource(path)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    if path.suffix.lower() in TEXT_SUFFIXES:
         from continuum_mlx.footage.tracks import TrackSource
 
         return TrackSource(path)

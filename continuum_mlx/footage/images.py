@@ -1,10 +1,7 @@
 """A folder of images as a source of frames."""
 
-import os
 import re
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
@@ -14,6 +11,7 @@ from PIL import Image, ImageOps
 from continuum_mlx.data.resample import Scaler, to_uint8
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.source import Source, check_size
+from continuum_mlx.footage.threads import map_in_threads
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 FORMATS = ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM"]
@@ -32,15 +30,8 @@ class ImageSource(Source):
         self.frame_shape = (*first.shape[:2], 1 if first.ndim == 2 else 3)
 
     def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-        scaler, workers = Scaler(shape), min(os.cpu_count() or 1, 8)
-        loading: deque[Future[np.ndarray]] = deque()
-        with ThreadPoolExecutor(workers) as pool:
-            for index in indices:
-                loading.append(pool.submit(_load, self._files[index]))
-                if len(loading) > workers:
-                    yield scaler.array(loading.popleft().result())
-            while loading:
-                yield scaler.array(loading.popleft().result())
+        files = (self._files[index] for index in indices)
+        return map(Scaler(shape).array, map_in_threads(_load, files))
 
 
 def image_files(folder: Path) -> list[Path]:

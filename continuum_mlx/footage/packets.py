@@ -1,5 +1,6 @@
 """Opens a video and lists its packets, which gives the clock without decoding a picture."""
 
+import re
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +18,8 @@ from continuum_mlx.footage.source import MAX_FRAMES, MAX_PIXELS, check_size
 MISSING = -(2**63)
 # FFmpeg also opens playlists, which point at other files, and draws text files as video.
 NOT_CLIPS = {"hls", "dash", "concat", "imf", "tty", "bin", "xbin", "idf", "adf"}
+# A graphic control extension whose delay is not 0 (GIF89a, section 23).
+_GIF_DELAY = re.compile(rb"\x21\xf9\x04.(?!\x00\x00)...\x00", re.DOTALL)
 
 Signature = tuple[int | None, int, int | None]
 
@@ -31,6 +34,7 @@ class Packets:
     keys: np.ndarray  # the numbers of the packets at which decoding can start
     key_numbers: dict[Signature, int]  # tells where a seek has landed
     irregular: bool  # only decoding can tell which packets give pictures
+    invented: bool  # FFmpeg made up some of the stamps
     cut_short: bool
 
 
@@ -91,6 +95,7 @@ def list_packets(path: Path, container: InputContainer, stream: av.VideoStream) 
     stamps, decode_stamps, shown, keys = array("q"), array("q"), bytearray(), array("q")
     key_numbers: dict[Signature, int] = {}
     corrupt: list[int] = []
+    undelayed: list[int] = []
     codec, irregular = stream.codec_context.name, False
     for number, packet in enumerate(demux(container, stream)):
         if number > MAX_FRAMES:
@@ -108,10 +113,13 @@ def list_packets(path: Path, container: InputContainer, stream: av.VideoStream) 
             corrupt.append(number)
         # MPEG-4 marks a skipped frame with a packet of a few bytes, which gives no picture.
         irregular |= codec == "mpeg4" and packet.size < 10
+        if codec == "gif" and not _GIF_DELAY.search(bytes(packet)):
+            undelayed.append(number)
     last = len(stamps) - 1
     torn = corrupt[-1:] == [last] or _ends_inside_a_transport_packet(container)
     if torn and shown:
-        shown[last] = False
+        del stamps[last], decode_stamps[last], shown[last]
+        keys = array("q", (key for key in keys if key != last))
     if keys:
         shown[: keys[0]] = bytes(keys[0])
     return Packets(
@@ -121,6 +129,7 @@ def list_packets(path: Path, container: InputContainer, stream: av.VideoStream) 
         keys=np.asarray(keys or [0]),
         key_numbers=key_numbers,
         irregular=irregular or corrupt not in ([], [last]),
+        invented=undelayed not in ([], [last]),
         cut_short=torn or _promises_more(path, container, stream, max(stamps, default=0)),
     )
 

@@ -58,7 +58,9 @@ class Table:
         return cells.parse_number(cell, self.decimal_mark)
 
 
-def read_table(path: Path, is_key_column: Callable[[str], object]) -> Table:
+def read_table(
+    path: Path, is_key_column: Callable[[str], object], max_rows: int | None = None
+) -> Table:
     """Read the rows under the first heading that `is_key_column` knows.
 
     Without such a heading the rows start at the first line that starts with a number.
@@ -67,7 +69,7 @@ def read_table(path: Path, is_key_column: Callable[[str], object]) -> Table:
     delimiter, start, header = _find_header(lines, is_key_column) or _find_numbers(lines)
     numbers, rows = [], []
     try:
-        for number, row in _split(lines[start:], delimiter, strict=True):
+        for number, row in islice(_split(lines[start:], delimiter, strict=True), max_rows):
             # A file name may start with #, but then the row goes on.
             comment = row[0].startswith("#") and (delimiter == SPACES or not any(row[1:]))
             if row != header and not comment:
@@ -151,7 +153,5 @@ def _find_numbers(lines: list[str]) -> tuple[str, int, list[str]]:
 
 
 def _is_value(cell: str) -> bool:
-    mark = cell[-4:-3]
-    values = cells.parse_number(cell, mark), cells.parse_clock(cell)
     dates = cells.parse_date_time(cell, True), cells.parse_date_time(cell, False)
-    return any(value is not None for value in (*values, *dates))
+    return cells.is_number(cell) or cells.parse_clock(cell) is not None or any(dates)

@@ -61,6 +61,15 @@ class TrackSource(Source):
         return (self._features[index].copy() for index in indices)
 
 
+def holds_only_times(path: Path) -> bool:
+    """Whether this is a timestamp file: it has times, and no column of numbers beside them."""
+    table = read_table(path, time_heading, max_rows=20)
+    if not table.rows:
+        return False
+    others = _feature_columns(table) if table.header else range(1, len(table.rows[0]))
+    return not any(cells.is_number(cell) for index in others for cell in table.column(index))
+
+
 def _is_missing(cell: str) -> bool:
     return cell.casefold() in cells.MISSING
 

@@ -1,6 +1,7 @@
 """A video file as a source of frames, upright and with square pixels."""
 
 import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -34,7 +35,8 @@ class VideoSource(Source):
             self.capture_fps = _capture_fps(container.metadata | stream.metadata)
             self._tick = stream.time_base
             self._codec = stream.codec_context.name
-            self._clockless = _is_clockless(container.format)
+            self._clockless = self.packets.invented or _is_clockless(container.format)
+            self._is_avi = container.format.name == "avi"
             may_reset = _has_flag(container.format, Flags.ts_discont)
             may_reorder = bool(stream.codec_context.has_b_frames)
             pixel_aspect = float(stream.sample_aspect_ratio or 1)
@@ -62,7 +64,8 @@ class VideoSource(Source):
             first = next(pictures, None)
             if first is None or not shown.size:
                 raise ContinuumError(f"{self.path} has no frame that can be decoded")
-            trial = TRIAL_FRAMES if may_reorder and not displacement else 0
+            self.order_in_doubt = may_reorder and not displacement
+            trial = TRIAL_FRAMES if self.order_in_doubt else 0
             seen = [first.pts, *(picture.pts for picture in islice(pictures, trial))]
             # Pictures before the first one lean on frames from before the start of the file.
             order = shown[ranking]
@@ -103,7 +106,8 @@ class VideoSource(Source):
             self._set_order(order)
 
     def clock(self, time_unit: str | None) -> np.ndarray | None:
-        stamps = self.packets.stamps[self.order]
+        # An AVI stores only each packet's slot. FFmpeg's guess from that misplaces gaps.
+        stamps = (self.packets.decode_stamps if self._is_avi else self.packets.stamps)[self.order]
         if self._clockless or not self._tick or (stamps == MISSING).any():
             return None
         if self._resets and (np.diff(stamps) < 0).any():
@@ -139,7 +143,7 @@ class _Cursor:
 
     def __init__(self, video: VideoSource, indices: np.ndarray | None) -> None:
         self.decoder = Decoder(video.path, video.packets)
-        self._video = video
+        self._video = weakref.proxy(video)  # no cycle, so dropping a clip closes its file
         self._needed = None
         if indices is not None and video.may_skip and len(indices) < video.count:
             self._needed = np.zeros(len(video.index_of), bool)
@@ -169,7 +173,8 @@ class _Cursor:
 
     def _find(self, index: int) -> av.VideoFrame | None:
         video = self._video
-        key = int(video.key_starts.searchsorted(index, side="right")) - 1
+        # A wrong order shows only between two frames, so a keyframe alone would not reveal it.
+        key = int(video.key_starts.searchsorted(max(0, index - video.order_in_doubt), "right")) - 1
         if index > self._index and video.packets.keys[key] <= self.decoder.next_packet:
             return self._advance(index)
         # After some keyframes, such as those of a gradual refresh, pictures take a while to come.
