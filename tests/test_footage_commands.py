@@ -73,7 +73,7 @@ def test_sample_holds_frames_and_reports_gaps(run, video, tmp_path):
 
     (out / "notes.txt").write_text("mine")
     assert "held" not in run("sample", video, "--rate", 1, "--out", out, "--max-gap", 2)
-    assert [number_of(frame) for frame in read_clip(out, out / "frames.csv")] == [0, 3, 7]
+    assert [number_of(frame) for frame in read_clip(out, fps=1)] == [0, 3, 7]
     assert (out / "notes.txt").exists() and not (out / "overlay.png").exists()
 
 

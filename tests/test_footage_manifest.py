@@ -54,6 +54,7 @@ def decoded(monkeypatch):
     "text",
     [
         CLEAN,
+        CLEAN.replace("gait", "gait,Notes").replace("walk", "walk,checked"),
         "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
         "Clips, spring\nsep=,\n,,,\n" + CLEAN + ",,,,,\n",
         CLEAN.replace(",", "\t").replace("clip", "CLIP").replace("start", " Start (s) "),
@@ -107,12 +108,13 @@ def test_every_bad_row_is_reported_with_its_line(manifest, tmp_path):
     ("text", "cause"),
     [
         ("file,y\na.mkv,1\n", "no column named 'clip'"),
-        ("clip,y\n", "not 0"),
+        ("clip,y\n", "needs 1 to"),
         ("clip,y\na.mkv,\n", "no labels"),
         ("clip,y,Y\na.mkv,1,2\n", "two columns"),
         ("clip,y,\na.mkv,1,2\n", "no heading"),
         ("clip,y\na.mkv,3 px\na.mkv,4 px\n", "unit goes in the heading"),
-        ("clip,y\na.mkv,walk\na.mkv,Walk\n", "different ones, not 1"),
+        ("clip,y\na.mkv,walk\na.mkv,Walk.\n", "different ones, not 1"),
+        ("clip,y\na.mkv,walk\na.mkv,\x1b[31mrun\n", "line 3.*cannot be printed"),
         ("clip;y\na.mkv;1.250\na.mkv;0,5\n", "line 2.*could be 1250"),
         ('clip,y\n"a.mkv,1\na.mkv,2\n', "line 2: a quote"),
     ],
@@ -127,6 +129,14 @@ def test_a_truncated_clip_serves_only_windows_that_it_holds(manifest, tmp_path):
     (tmp_path / "cut.ts").write_bytes(data[: 188 * (len(data) // 376) + 50])
     with pytest.warns(FootageWarning), pytest.raises(ContinuumError, match="1 bad row:\n  line 3"):
         manifest("clip,end,y\ncut.ts,0.3,1\ncut.ts,,1\n")
+
+
+def test_tracks_must_agree_on_their_columns(manifest, tmp_path):
+    (tmp_path / "xy.csv").write_text("time,x,y\n0,1,2\n0.5,3,4\n")
+    (tmp_path / "yx.csv").write_text("time,y,x\n0,1,2\n0.5,3,4\n")
+    assert manifest("clip,z\nxy.csv,1\n").feature_names == ("x", "y")
+    with pytest.raises(ContinuumError, match=r"line 3.*features y, x; expected x, y"):
+        manifest("clip,z\nxy.csv,1\nyx.csv,1\n")
 
 
 def test_columns_are_matched_to_a_runs_labels(manifest):

@@ -7,6 +7,7 @@ from decimal import Decimal
 from continuum_mlx.errors import ContinuumError
 
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+NOTES = {"note", "notes", "comment", "comments", "remark", "remarks"}  # columns for people
 
 _PLAIN = re.compile(r"[+-]?(?:\d{1,40}(?:[.,]\d{0,60})?|[.,]\d{1,60})(?:[eE][+-]?\d{1,3})?", re.A)
 _GROUPED = re.compile(
@@ -86,6 +87,7 @@ def parse_date_time(cell: str, day_first: bool) -> tuple[Decimal, bool] | None:
         return None
     year, month, day = map(int, match.group(1, 2, 3))
     if len(match[1]) < 4:
+        day_first = day_first or cell[len(match[1])] == "."  # nobody writes month.day.year
         year, month, day = (day, month, year) if day_first else (day, year, month)
     try:
         days = date(year, month, day).toordinal()

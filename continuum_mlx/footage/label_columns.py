@@ -51,7 +51,7 @@ def _is_filled(cell: str) -> bool:
 
 
 def _word(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
 
 
 def _infer(table: Table, column: int) -> Label:
@@ -83,6 +83,8 @@ def _match(table: Table, columns: list[int], label: Label) -> int | None:
 
 
 def _class(cell: str, classes: dict[str, int]) -> int:
+    if not " ".join(cell.split()).replace("\N{ZERO WIDTH JOINER}", "").isprintable():
+        raise ContinuumError(f"{cell[:60]!r} holds a character that cannot be printed")
     if _word(cell) not in classes:
         raise ContinuumError(f"{cell[:60]!r} is none of the model's classes: {', '.join(classes)}")
     return classes[_word(cell)]

@@ -13,7 +13,7 @@ from continuum_mlx.data.labels import Label
 from continuum_mlx.data.resample import HALF_A_MILLISECOND, usual_interval
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage import cells
-from continuum_mlx.footage.clip import Clip, read_clip
+from continuum_mlx.footage.clip import Clip, check_feature_names, read_clip
 from continuum_mlx.footage.label_columns import read_labels
 from continuum_mlx.footage.tables import Table, read_table
 from continuum_mlx.footage.timestamps import PER_SECOND, unit_named
@@ -57,6 +57,7 @@ class Manifest:
     labels: tuple[Label, ...]
     targets: np.ndarray  # (rows, labels): a number, a class's index, or NaN for an empty cell
     rows: tuple[Row, ...]
+    feature_names: tuple[str, ...] = ()  # the columns of its tracks, if its clips are tracks
 
 
 def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Manifest:
@@ -66,7 +67,7 @@ def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Ma
     throughout, and other columns are ignored.
     """
     path = Path(path)
-    table = read_table(path, lambda heading: _key(heading) == "clip")
+    table = read_table(path, lambda heading: _key(heading) == "clip", MAX_ROWS + 1)
     settings, label_columns = _sort_columns(table)
     problems: defaultdict[int, list[str]] = defaultdict(list)
     found, targets = read_labels(
@@ -85,7 +86,7 @@ def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Ma
         raise ContinuumError(
             f"{path} has {len(problems)} bad row{'s' * (len(problems) > 1)}:{listing}"
         )
-    return Manifest(path, found, targets, tuple(rows))
+    return Manifest(path, found, targets, tuple(rows), reader.feature_names)
 
 
 def _key(heading: str) -> str:
@@ -97,12 +98,14 @@ def _sort_columns(table: Table) -> tuple[dict[str, int], list[int]]:
     if not table.header:
         raise ContinuumError(f"{table.path} is not a manifest: it has no column named 'clip'")
     if not 0 < len(table.rows) <= MAX_ROWS:
-        raise ContinuumError(f"{table.path} needs 1 to {MAX_ROWS:,} rows, not {len(table.rows)}")
+        raise ContinuumError(f"{table.path} needs 1 to {MAX_ROWS:,} rows under its header")
     columns: dict[str, int] = {}
     for index, heading in enumerate(table.header):
         key = _key(heading)
         if key in columns:
             raise ContinuumError(f"{table.path} has two columns named {heading!r}")
+        if key in cells.NOTES:
+            continue
         if key not in ("", "unnamed:_0"):
             columns[key] = index
         elif index and any(table.column(index)):  # pandas and R number the rows in the first
@@ -136,6 +139,7 @@ class _RowReader:
         self._clips: dict[ClipEntry, _ClipFacts | str] = {}
         self._paths: dict[str, Path] = {}
         self._first: _ClipFacts | None = None
+        self.feature_names: tuple[str, ...] = ()
         self._per_second = {
             name: PER_SECOND[unit_named(cells.split_heading(table.header[column])[1] or "s")]
             for name, column in settings.items()
@@ -198,11 +202,8 @@ class _RowReader:
         first = self._first = self._first or clip
         if clip.kind != first.kind:
             raise ContinuumError(f"its clip holds {clip.kind}, but the first holds {first.kind}")
-        if clip.feature_names and first.feature_names not in ((), clip.feature_names):
-            raise ContinuumError(
-                f"its track has the columns {', '.join(clip.feature_names)}, "
-                f"but the first has {', '.join(first.feature_names)}"
-            )
+        self.feature_names = self.feature_names or clip.feature_names
+        check_feature_names(entry.path, clip.feature_names, self.feature_names)
         return clip
 
 

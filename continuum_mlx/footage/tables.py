@@ -13,6 +13,7 @@ from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage import cells
 
 MAX_BYTES = 256 * 2**20
+MAX_LINES = 5_000_000
 MAX_TITLE_LINES = 100
 SPACES = " "
 # Where they do equally well the first wins, which keeps a lone "0,04" in one piece.
@@ -93,11 +94,14 @@ def _read_lines(path: Path) -> list[str]:
         if path.stat().st_size > MAX_BYTES:
             raise ContinuumError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
         with path.open(encoding="utf-8-sig") as text:
-            return text.readlines()
+            lines = list(islice(text, MAX_LINES + 1))
     except UnicodeDecodeError as error:
         raise ContinuumError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8"') from error
     except OSError as error:
         raise ContinuumError(f"{path} cannot be read: {error.strerror}") from error
+    if len(lines) > MAX_LINES:
+        raise ContinuumError(f"{path} has more than the limit of {MAX_LINES:,} lines")
+    return lines
 
 
 def _split(lines: list[str], delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:

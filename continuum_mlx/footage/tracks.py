@@ -81,7 +81,7 @@ def _feature_columns(table: Table) -> list[int]:
     for index, heading in enumerate(table.header):
         time, name = time_heading(heading), cells.name_key(heading)
         is_clock = time and (index == clock or not time.vague or name == "date")
-        if not is_clock and name not in COUNTERS:
+        if not is_clock and name not in COUNTERS | cells.NOTES:
             columns.append(index)
     return columns
 
