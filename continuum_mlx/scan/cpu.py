@@ -8,7 +8,7 @@ import numpy as np
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.scan import cpu_kernels
 from continuum_mlx.scan.cpu_kernels import CHUNK
-from continuum_mlx.scan.host import Array, evaluate, new_output, share_out, thread_count
+from continuum_mlx.scan.host import Array, evaluate, new_outputs, share_out, thread_count
 from continuum_mlx.scan.simd import LANES
 
 Optional = mx.array | None
@@ -39,16 +39,14 @@ def _plan(batch: int, channels: int, elements: int) -> tuple[int, int]:
 
 
 @mx.custom_function
-def _fused(*inputs: Optional) -> tuple[mx.array, mx.array, mx.array]:
+def _fused(*inputs: Optional) -> tuple[mx.array, ...]:
     views = _views(*inputs)
     (batch, length, channels), n = views[0].shape, views[3].shape[1]
-    y, y_view = new_output(batch, length, channels)
-    final, final_view = new_output(batch, channels, n)
-    saved, saved_view = new_output(batch, (length - 1) // CHUNK, n, -(-channels // LANES) * LANES)
-    shares, workers = _plan(batch, channels, y_view.size * n)
-    args = (*views, y_view, final_view, saved_view, shares)
-    share_out(cpu_kernels.forward, args, batch * shares, workers)
-    return mx.asarray(y), mx.asarray(final), mx.asarray(saved)
+    checkpoints = (batch, (length - 1) // CHUNK, n, -(-channels // LANES) * LANES)
+    results, result_views = new_outputs(views[0].shape, (batch, channels, n), checkpoints)
+    shares, workers = _plan(batch, channels, views[0].size * n)
+    share_out(cpu_kernels.forward, (*views, *result_views, shares), batch * shares, workers)
+    return tuple(map(mx.asarray, results))
 
 
 @_fused.vjp
@@ -59,7 +57,7 @@ def _fused_vjp(
     (batch, length, channels), n = views[0].shape, views[3].shape[1]
     shares, workers = _plan(batch, channels, 3 * views[0].size * n)
     shapes = (views[0].shape, views[0].shape, views[8].shape, (batch, channels, n))
-    results, result_views = zip(*(new_output(*shape) for shape in shapes), strict=True)
+    results, result_views = new_outputs(*shapes)
     by_share = [np.empty((shares, *views[i].shape), np.float32) for i in (2, 4, 5)]
     args = (*views, *result_views, *by_share, shares)
     shared = np.sum(share_out(cpu_kernels.backward, args, batch * shares, workers), axis=0)

@@ -33,7 +33,7 @@ from continuum_mlx.scan.simd_math import LN2, LOG2E, Vector, inlined, sigmoid, s
 Array = np.ndarray[Any, Any]
 CHUNK = 64  # steps between checkpoints
 # Slots of the scratch memory, which holds one vector of each for every step of a chunk.
-STEP, X, Y, DY, DSTEP, DX, DECAY, GAIN, BY_STEP, BY_A = range(10)
+STEP, X, SCALE, P, Y, DY, DSTEP, DX, DECAY, GAIN, BY_STEP, BY_A = range(12)
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 
@@ -120,11 +120,16 @@ def forward(
                     rate2, inverse = rate * LOG2E, 1 / rate
                     if start:
                         store(checkpoints, (b, start // CHUNK - 1, j, c), h)
+                    # Two loops with short chains of dependent operations overlap better than one.
+                    for i in range(steps):
+                        scale, p, _, _ = split_exp2(load(scratch, (i, STEP, 0)) * rate2)
+                        store(scratch, (i, SCALE, 0), scale)
+                        store(scratch, (i, P, 0), p)
                     for i in range(steps):
                         k = np.uintp(start + i)
                         if reset.size and reset[b, k]:
                             h = splat(0)
-                        scale, p, _, _ = split_exp2(load(scratch, (i, STEP, 0)) * rate2)
+                        scale, p = load(scratch, (i, SCALE, 0)), load(scratch, (i, P, 0))
                         h = _advance(h, load(scratch, (i, X, 0)) * inverse * B[b, k, j], scale, p)
                         store(scratch, (i, Y, 0), fma(h, C[b, k, j], load(scratch, (i, Y, 0))))
                     store(states, (j, c), h)

@@ -14,7 +14,7 @@ Array = np.ndarray[Any, Any]
 T = TypeVar("T")
 
 # Below this many elements, copying a result into MLX is quicker than asking MLX for its memory.
-COPY_LIMIT = 1 << 15
+COPY_LIMIT = 1 << 17
 
 
 def evaluate(*arrays: mx.array | None) -> bool:
@@ -28,13 +28,14 @@ def evaluate(*arrays: mx.array | None) -> bool:
     return True
 
 
-def new_output(*shape: int) -> tuple[mx.array | Array, Array]:
-    """Memory for a float32 result: what to give `mx.asarray` when it is filled, and a view."""
-    if math.prod(shape) < COPY_LIMIT:
-        view = np.empty(shape, np.float32)
-        return view, view
-    array = mx.empty(shape)
-    return array, np.asarray(array)
+def new_outputs(*shapes: tuple[int, ...]) -> tuple[list[Any], list[Array]]:
+    """Memory for float32 results: what to give `mx.asarray` once they are filled, and views."""
+    results = [
+        np.empty(shape, np.float32) if math.prod(shape) < COPY_LIMIT else mx.zeros(shape)
+        for shape in shapes
+    ]
+    mx.eval(results)
+    return results, [np.asarray(result) for result in results]
 
 
 @cache
