@@ -1,4 +1,6 @@
+import gc
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -111,6 +113,21 @@ def test_stamps_in_decoding_order_are_sorted_and_pictures_keep_theirs(tmp_path, 
     assert (np.diff(plain_decode(path)[1]) < 0).any()
     assert_reads(path, TIMES)
     assert [number_of(read_clip(path)[index]) for index in range(30, 60)] == list(range(30, 60))
+
+
+def test_hidden_vp8_pictures_are_not_frames(tmp_path):
+    source = write_video(tmp_path / "a.webm", TIMES, codec="libvpx", options={"g": "10"})
+
+    def hide_one(packets):
+        data = bytearray(bytes(packets[14]))
+        data[0] &= ~0x10
+        hidden = av.Packet(bytes(data))
+        hidden.pts = hidden.dts = packets[14].pts
+        hidden.time_base = packets[14].time_base
+        return [*packets[:14], hidden, *packets[15:]]
+
+    path = remux(source, tmp_path / "b.webm", hide_one)
+    assert_reads(path, np.delete(TIMES, 14), np.delete(np.arange(60), 14))
 
 
 def test_a_browser_recording_repeats_stamps_and_has_no_index(tmp_path):
@@ -339,6 +356,14 @@ def test_corrupt_files_read_in_full_or_raise_our_error(tmp_path, name):
             assert (np.diff(clip.timestamps) >= 0).all()
         except ContinuumError as error:
             assert name in str(error)
+
+
+def test_dropping_a_clip_closes_its_file(tmp_path):
+    path = write_video(tmp_path / "a.mp4", EVEN)
+    gc.collect()
+    before = len(list(Path("/dev/fd").iterdir()))
+    assert [number_of(read_clip(path)[index]) for index in range(5)] == list(range(5))
+    assert len(list(Path("/dev/fd").iterdir())) == before
 
 
 def test_one_frame(tmp_path):

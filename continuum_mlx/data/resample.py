@@ -55,13 +55,15 @@ class Scaler:
             width=shape[1],
             format="gray" if shape[2] == 1 else "rgb24",
             dst_color_range=ColorRange.JPEG,
-            threads=1,
         )
 
     def decoded(self, frame: "VideoFrame") -> np.ndarray:
         same_size = (frame.height, frame.width) == self._shape[:2]
         method = self._same_size if same_size else self._other_size
-        return self._reformat(frame, interpolation=method).to_ndarray().reshape(self._shape)
+        # 0 is all cores. Waking them costs more than they save on a small picture.
+        threads = 0 if frame.height * frame.width > 1_000_000 else 1
+        scaled = self._reformat(frame, interpolation=method, threads=threads)
+        return scaled.to_ndarray().reshape(self._shape)
 
     def array(self, picture: np.ndarray) -> np.ndarray:
         """`picture` is (height, width[, 1, 3 or 4]), of any type that `to_uint8` takes."""

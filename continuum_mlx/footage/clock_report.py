@@ -56,7 +56,7 @@ def plot_clock(timestamps: np.ndarray, report: dict[str, Any], title: str, path:
     above.set_title(title, parse_math=False)
     marker = "." if len(timestamps) <= 2000 else ""
     above.plot(timestamps[1:], np.diff(timestamps) * 1000, marker=marker, linewidth=0.8)
-    above.set_ylabel("interval before the frame [ms]")
+    above.set_ylabel("interval [ms]")
     above.set_ylim(0, 1100 * (report["longest_interval"] or 1))
     for error in report["index_clock_errors"]:
         label = f"{error['fps']:.5g} fps ({error['rate']})"

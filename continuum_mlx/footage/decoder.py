@@ -1,5 +1,6 @@
 """Decodes a video from any keyframe, and tells which packet each picture came from."""
 
+import weakref
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -13,18 +14,23 @@ from continuum_mlx.footage.packets import MISSING, Packets, demux, open_video, s
 class Decoder:
     """Stamps repeat, go missing and lie, so a picture is known by its packet's number instead."""
 
-    def __init__(self, path: Path, packets: Packets) -> None:
+    def __init__(self, path: Path, packets: Packets, ahead: bool = True) -> None:
+        """`ahead` decodes several frames at once, which is waste where only the first is wanted."""
         self._path, self._packets = path, packets
+        self._threads = "AUTO" if ahead else "SLICE"
         self._seekable = True
         self._open()
 
     def _open(self) -> None:
         self._container, self._stream = open_video(self._path)
+        # A container is in a cycle with its streams, so it would stay open until a collection.
+        self._close = weakref.finalize(self, self._container.close)
+        self._stream.thread_type = self._threads
         self._unread = demux(self._container, self._stream)
         self.next_packet = 0
 
     def close(self) -> None:
-        self._container.close()
+        self._close()
 
     def pictures(self, key: int, needed: np.ndarray | None = None) -> Iterator[av.VideoFrame]:
         """Decode from the `key`th keyframe on. Each picture's `pts` is its packet's number.

@@ -39,7 +39,7 @@ class Packets:
 
 
 def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
-    """The file and its main video track, set to decode on all cores."""
+    """The file and its main video track."""
     try:
         container = av.open(
             f"file:{path.absolute()}",
@@ -68,7 +68,6 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
         raise ContinuumError(f"{path} {problem}")
     stream = max(decodable, key=_prominence)
     check_size(path, 0, stream.width * stream.height)
-    stream.thread_type = "AUTO"
     stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}  # sizes can change later
     return container, stream
 

@@ -59,28 +59,28 @@ class VideoSource(Source):
         self._resets = displacement > MAX_REORDERING or bool(
             may_reset and (np.diff(decode_stamps) < 0).any()
         )
-        with closing(Decoder(self.path, packets)) as decoder:
+        self.order_in_doubt = may_reorder and not displacement
+        with closing(Decoder(self.path, packets, ahead=False)) as decoder:
             pictures = decoder.pictures(0)
-            first = next(pictures, None)
-            if first is None or not shown.size:
-                raise ContinuumError(f"{self.path} has no frame that can be decoded")
-            self.order_in_doubt = may_reorder and not displacement
-            trial = TRIAL_FRAMES if self.order_in_doubt else 0
-            seen = [first.pts, *(picture.pts for picture in islice(pictures, trial))]
+            seen = [first.pts] if (first := next(pictures, None)) else []
+            seen += [frame.pts for frame in islice(pictures, TRIAL_FRAMES * self.order_in_doubt)]
+        order = shown[ranking]
+        if first is not None and order.size:
             # Pictures before the first one lean on frames from before the start of the file.
-            order = shown[ranking]
             order = order[np.argmax(order == first.pts) :]
             # Interlaced video may spend a packet on each field.
             fields = first.interlaced_frame and self._codec in ("h264", "mpeg2video")
             if packets.irregular or self._resets or fields or seen != list(order[: len(seen)]):
-                order = self._shown([*seen, *(picture.pts for picture in pictures)])
-        if not order.size:
+                order = self._decoded_order()
+        if first is None or not order.size:
             raise ContinuumError(f"{self.path} has no frame that can be decoded")
         self._set_order(order)
         return first
 
-    def _shown(self, decoded: list[int | None]) -> np.ndarray:
-        numbers = np.array(decoded, np.int64)
+    def _decoded_order(self) -> np.ndarray:
+        with closing(Decoder(self.path, self.packets)) as decoder:
+            numbers = np.array([frame.pts for frame in decoder.pictures(0)], np.int64)
+        self.order_in_doubt = False
         return numbers[self.packets.shown[numbers]]
 
     def _set_order(self, order: np.ndarray) -> None:
@@ -96,8 +96,7 @@ class VideoSource(Source):
 
     def relearn_order(self) -> None:
         """Decode everything, for a file whose stamps go wrong only after its first frames."""
-        with closing(Decoder(self.path, self.packets)) as decoder:
-            decoded = self._shown([picture.pts for picture in decoder.pictures(0)])
+        decoded = self._decoded_order()
         # A frame that is lost keeps its place, because its time has been handed out.
         order, present = self.order.copy(), np.isin(self.order, decoded)
         decoded = decoded[self.index_of[decoded] >= 0]
