@@ -15,28 +15,34 @@ const Offset row_strip = Offset(row) * strips + strip;
 
 for (unsigned tiles_left = end_tile; tiles_left > first_tile; --tiles_left) {
   const unsigned tile = tiles_left - 1;
-  float first_h[OWN_STATES];
-  EACH(j, OWN_STATES) first_h[j] = OWNS(j) ? checkpoints[CHECKPOINT_AT(tile, j)] : 0.0f;
+  Offset checkpoint_at = FIRST_CHECKPOINT(tile);
+  float next_h = OWNS(0) ? checkpoints[checkpoint_at] : 0.0f;
 #include "load_tile.inc"
 
   float dx_at[TILE], dstep_at[TILE];
   EACH(t, TILE) dx_at[t] = dstep_at[t] = 0.0f;
 
-  EACH(j, OWN_STATES) {
+  // Unrolled, this loop needs far more registers. The state at work is always the first.
+  ROLLED for (unsigned j = 0; j < OWN_STATES; ++j) {
     const unsigned n = first_state + j, summed_step = tile * TILE + lane / 4;
     const bool writes = lane % 4 == 0 && summed_step < steps && n < STATES;
     const Offset part_at = (row_strip * STATES + n) * steps + summed_step;
 
+    const float inverse_rate = DIVIDE(1.0f, rate[0]);
+    float h = next_h;
+    checkpoint_at += channels;  // the next state's, fetched while this one computes
+    next_h = j + 1 < OWN_STATES && OWNS(j + 1) ? checkpoints[checkpoint_at] : 0.0f;
+
     bool brief[TILE];
-    float decay[TILE], gain[TILE], by_step[TILE], by_rate[TILE], terms[TILE], h = first_h[j];
+    float decay[TILE], gain[TILE], by_step[TILE], by_rate[TILE], terms[TILE];
     EACH(t, TILE) {
-      const ssm::Hold hold = ssm::discretize(step_at[t], rate[j], inverse_rate[j]);
+      const ssm::Hold hold = ssm::discretize(step_at[t], rate[0], inverse_rate);
       const float u = tile_B[n][t] * x_at[t], before = reset_at[t] ? 0.0f : h;
-      h = ssm::advance(hold, rate[j], before, u);
+      h = ssm::advance(hold, rate[0], before, u);
       brief[t] = hold.brief;
       decay[t] = hold.decay;
       gain[t] = hold.gain;
-      by_step[t] = hold.decay * FMA(rate[j], before, u);
+      by_step[t] = hold.decay * FMA(rate[0], before, u);
       by_rate[t] = FMA(hold.decay * before, step_at[t], hold.gain_slope * u);
       terms[t] = dy_at[t] * h;
     }
@@ -46,16 +52,19 @@ for (unsigned tiles_left = end_tile; tiles_left > first_tile; --tiles_left) {
     float tile_drate = 0.0f;
     EACH(back, TILE) {
       const unsigned t = TILE - 1 - back;
-      const float g = FMA(tile_C[n][t], dy_at[t], dh[j]), du = g * gain[t];
+      const float g = FMA(tile_C[n][t], dy_at[t], dh[0]), du = g * gain[t];
       dstep_at[t] = FMA(g, by_step[t], dstep_at[t]);
       tile_drate = FMA(g, by_rate[t], tile_drate);
       dx_at[t] = FMA(du, tile_B[n][t], dx_at[t]);
       terms[t] = du * x_at[t];
-      dh[j] = reset_at[t] ? 0.0f : brief[t] ? FMA(du, rate[j], g) : decay[t] * g;
+      dh[0] = reset_at[t] ? 0.0f : brief[t] ? FMA(du, rate[0], g) : decay[t] * g;
     }
-    drate[j] += tile_drate;
     const float dB = ssm::sum_lanes_by_step(terms, lane);
     if (writes) dB_parts[part_at] = dB;
+
+    ssm::rotate<OWN_STATES>(rate, rate[0]);
+    ssm::rotate<OWN_STATES>(dh, dh[0]);
+    ssm::rotate<OWN_STATES>(drate, drate[0] + tile_drate);
   }
 
 #if WITH_SKIP

@@ -7,6 +7,7 @@
 #define PRIVATE
 #define SHARED __shared__ __align__(16)
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 #define BARRIER() __syncthreads()
 #define SHUFFLE(v, from) __shfl_sync(0xffffffffu, v, from)
 #define SHUFFLE_UP(v, by) __shfl_up_sync(0xffffffffu, v, by)
@@ -21,6 +22,7 @@
 #define PRIVATE thread
 #define SHARED threadgroup
 #define UNROLL _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable)")
 #define BARRIER() threadgroup_barrier(mem_flags::mem_threadgroup)
 #define SHUFFLE(v, from) simd_shuffle(v, ushort(from))
 #define SHUFFLE_UP(v, by) simd_shuffle_up(v, ushort(by))
@@ -104,6 +106,14 @@ HELPER float fade(PRIVATE const Hold& hold, float rate, float h) {
 HELPER float traverse(float span, float sum, float rate, float inverse_rate, float h) {
   const Hold hold = discretize(span, rate, inverse_rate);
   return span < 0.0f ? sum : fade(hold, rate, h) + sum;
+}
+
+// Moves every value one place forward, and puts `last` at the end. A rolled loop can then work on
+// v[0] alone, where v[j] would push the array out of registers.
+template <unsigned COUNT>
+HELPER void rotate(PRIVATE float* v, float last) {
+  EACH(i, COUNT - 1) v[i] = v[i + 1];
+  v[COUNT - 1] = last;
 }
 
 HELPER float sum_lanes(float v) {

@@ -17,14 +17,11 @@ const Offset row_channel = Offset(row) * channels + channel;
 
 #define OWNS(j) (live && first_state + (j) < STATES)
 #define STATE_AT(channel_at, j) ((channel_at) * STATES + first_state + (j))
-#define CHECKPOINT_AT(tile, j) \
-  (((Offset(row) * tiles + (tile)) * STATES + first_state + (j)) * channels + channel)
+#define FIRST_CHECKPOINT(tile) \
+  (((Offset(row) * tiles + (tile)) * STATES + first_state) * channels + channel)
 
-float rate[OWN_STATES], inverse_rate[OWN_STATES];
-EACH(j, OWN_STATES) {
-  rate[j] = OWNS(j) ? A[STATE_AT(table_channel, j)] : -1.0f;
-  inverse_rate[j] = 1.0f / rate[j];
-}
+float rate[OWN_STATES];
+EACH(j, OWN_STATES) rate[j] = OWNS(j) ? A[STATE_AT(table_channel, j)] : -1.0f;
 #if WITH_SKIP
 const float skip_weight = live ? skip[table_channel] : 0.0f;
 #endif

@@ -11,8 +11,9 @@
 SHARED float y_parts[SIMDS][TILE][32];
 #endif
 
-float h[OWN_STATES], survives[OWN_STATES], pull[OWN_STATES];
+float inverse_rate[OWN_STATES], h[OWN_STATES], survives[OWN_STATES], pull[OWN_STATES];
 EACH(j, OWN_STATES) {
+  inverse_rate[j] = 1.0f / rate[j];
 #if SUMMARY
   h[j] = 0.0f;
 #else
@@ -40,7 +41,7 @@ for (unsigned tile = first_tile; tile < end_tile; ++tile) {
   EACH(j, OWN_STATES) {
     const unsigned n = first_state + j;
 #if REPLAY
-    if (OWNS(j)) checkpoints[CHECKPOINT_AT(tile, j)] = h[j];
+    if (OWNS(j)) checkpoints[FIRST_CHECKPOINT(tile) + Offset(j) * channels] = h[j];
 #endif
     EACH(t, TILE) {
       const ssm::Hold hold = ssm::discretize(step_at[t], rate[j], inverse_rate[j]);

@@ -13,7 +13,6 @@ from continuum_mlx.scan.gpu_source import Kernel
 
 @cache
 def _build(make_kernel: Callable[..., Any], kernel: Kernel, platform: str) -> Any:
-    # MLX holds one compiled library for each name, so variants that shared one would evict it.
     variant = "_".join(f"{value:d}" for _, value in kernel.defines)
     return make_kernel(
         name=f"scan_{kernel.name}_{variant}",

@@ -164,7 +164,7 @@ class Plan:
             defines["SIMDS"] * LANES,
             self.sizes,
             list(inputs.values()),
-            [getattr(like, "shape", like) for like in outputs.values()],
-            [getattr(like, "dtype", float32) for like in outputs.values()],
+            [like if isinstance(like, tuple) else like.shape for like in outputs.values()],
+            [float32 if isinstance(like, tuple) else like.dtype for like in outputs.values()],
         )
         return dict(zip(outputs, self.run(launch), strict=True))
