@@ -1,0 +1,130 @@
+"""Counts the GPU kernels' bytes, exps and barriers from the real launch plan. Needs no GPU.
+
+python bench/gpu_counts.py    prints the table in docs/GPU.md
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from continuum_mlx.scan.gpu_plan import TILE, Launch, Plan, choose_segment_steps
+
+SHAPES = (  # (batch, length, channels, n)
+    (64, 16, 256, 16),
+    (32, 1024, 1024, 16),
+    (8, 4096, 1024, 64),
+    (4, 4096, 48, 4),
+    (1, 65_536, 256, 16),
+    (1, 1_000_000, 64, 16),
+)
+
+
+@dataclass
+class Counts:
+    launches: int = 0  # of our kernels; the sums of their parts are MLX's
+    bytes: int = 0  # every array once for each kernel or sum that reads or writes it
+    exps: int = 0
+    barriers: int = 0  # one for each thread that waits
+    scratch: int = 0  # bytes written that the caller never sees
+
+
+class Counter:
+    """Stands in for the GPU, and for its arrays, which here have a shape and no contents."""
+
+    def __init__(self) -> None:
+        self.counts = Counts()
+
+    def run(self, launch: Launch) -> list["Blank"]:
+        kernel, counts = launch.kernel, self.counts
+        outputs = [
+            Blank(self, shape, dtype)
+            for shape, dtype in zip(launch.output_shapes, launch.output_types, strict=True)
+        ]
+        counts.launches += 1
+        counts.bytes += sum(array.nbytes for array in (*launch.inputs, *outputs))
+        for name, array in zip(kernel.outputs, outputs, strict=True):
+            if name not in ("y", "final_state", "dx", "ddelta", "dgate", "dstate"):
+                counts.scratch += array.nbytes
+
+        _, length, _, segments, _, _ = launch.sizes
+        defines, threads = dict(kernel.defines), launch.groups * launch.threads
+        if kernel.name == "carry":
+            levels = min(5, (segments - 1).bit_length())
+            counts.exps += threads * math.ceil(segments / 2**levels) * (levels + 1)
+        else:  # spare lanes, states and steps cost as much as real ones, so they count
+            thread_tiles = threads // segments * math.ceil(length / TILE)
+            activations = (1 + defines["WITH_GATE"]) * TILE // defines["SIMDS"]
+            counts.exps += thread_tiles * (defines["OWN_STATES"] * TILE + activations)
+            counts.barriers += thread_tiles * kernel.body().count("BARRIER()")
+        return outputs
+
+
+class Blank:
+    def __init__(self, counter: Counter, shape: tuple[int, ...], dtype: type = np.float32) -> None:
+        self.counter, self.view = counter, np.broadcast_to(np.zeros((), dtype), shape)
+        self.shape, self.dtype, self.nbytes = self.view.shape, self.view.dtype, self.view.nbytes
+
+    def reshape(self, *shape: int) -> "Blank":
+        return Blank(self.counter, self.view.reshape(*shape).shape)
+
+    def swapaxes(self, first: int, second: int) -> "Blank":
+        return Blank(self.counter, self.view.swapaxes(first, second).shape)
+
+    def astype(self, dtype: type) -> "Blank":
+        return Blank(self.counter, self.shape, dtype)
+
+    def sum(self, axis: int) -> "Blank":
+        total = Blank(self.counter, self.shape[:axis] + self.shape[axis + 1 :])
+        self.counter.counts.bytes += self.nbytes + total.nbytes
+        return total
+
+
+def array_shapes(batch: int, length: int, channels: int, n: int) -> dict[str, tuple[int, ...]]:
+    """The plan's arrays, with skip and gate."""
+    return {
+        **dict.fromkeys(("x", "delta", "gate"), (batch, length, channels)),
+        **dict.fromkeys(("B", "C"), (batch, length, n)),
+        "dt": (batch, length),
+        "A": (1, channels, n),
+        "state": (batch, channels, n),
+        "skip": (1, channels),
+    }
+
+
+def count(shape: tuple[int, int, int, int], platform: str) -> tuple[Plan, Counts, Counts]:
+    """The plan, and the counts of its forward and of its backward pass, in float32."""
+    counter = Counter()
+    arrays = {name: Blank(counter, size) for name, size in array_shapes(*shape).items()}
+    plan = Plan(arrays, choose_segment_steps(*shape, platform), counter.run)
+    found = plan.forward()
+    forward, counter.counts = counter.counts, Counts()
+    plan.backward(found["starts"], found["y"], found["final_state"])
+    return plan, forward, counter.counts
+
+
+def table(platform: str = "metal") -> str:
+    lines = [
+        "| batch, length, channels, n | Segments | Threadgroups | Launches | Bytes | Exps "
+        "| Barriers | Scratch, in sizes of x |",
+        "|---|--:|--:|--:|--:|--:|--:|--:|",
+    ]
+    for shape in SHAPES:
+        plan, *passes = count(shape, platform)
+        elements = math.prod(shape)
+        cells = [
+            ", ".join(map(str, shape)),
+            str(plan.segments),
+            str(plan.batch * plan.segments * plan.strips),
+            " / ".join(str(counts.launches) for counts in passes),
+            " / ".join(f"{counts.bytes / elements:.2f}" for counts in passes),
+            " / ".join(f"{counts.exps / elements:.2f}" for counts in passes),
+            " / ".join(f"{counts.barriers / elements:.2f}" for counts in passes),
+            " / ".join(f"{counts.scratch / plan.arrays['x'].nbytes:.2f}" for counts in passes),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(table())
