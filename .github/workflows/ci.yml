@@ -1,0 +1,38 @@
+name: Tests and benchmark
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  apple-silicon:
+    runs-on: macos-15
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: make test
+      - name: Require Metal, without which its tests are skipped
+        run: .venv/bin/python -c "import mlx.core as mx; assert mx.metal.is_available(), 'no Metal'"
+      - run: .venv/bin/pip install -e '.[bench]' mlx-lm mlx-recurrence
+      # The runner's GPU is virtual: this shows that the benchmark works, not how fast a Mac is.
+      - run: .venv/bin/python bench/scan_speed.py --quick
+
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: .ci/run
+      - run: .venv/bin/pip install -e '.[bench]'
+      - run: .venv/bin/python bench/scan_speed.py --quick
