@@ -1,6 +1,7 @@
 """The `cpu` back end: runs the Numba kernels on MLX's memory, across threads, under `mx.grad`."""
 
 import math
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -38,8 +39,7 @@ def _plan(batch: int, channels: int, elements: int) -> tuple[int, int]:
     return shares, min(workers, batch * shares)
 
 
-@mx.custom_function
-def _fused(*inputs: Optional) -> tuple[mx.array, ...]:
+def _forward(*inputs: Optional) -> tuple[mx.array, ...]:
     views = _views(*inputs)
     (batch, length, channels), n = views[0].shape, views[3].shape[1]
     checkpoints = (batch, (length - 1) // CHUNK, n, -(-channels // LANES) * LANES)
@@ -49,12 +49,15 @@ def _fused(*inputs: Optional) -> tuple[mx.array, ...]:
     return tuple(map(mx.asarray, results))
 
 
+_fused: Any = mx.custom_function(_forward)
+
+
 @_fused.vjp
 def _fused_vjp(
     inputs: tuple[Optional, ...], cotangents: tuple[mx.array, ...], outputs: tuple[mx.array, ...]
 ) -> tuple[Optional, ...]:
     views = _views(*inputs, outputs[2], *cotangents[:2])
-    (batch, length, channels), n = views[0].shape, views[3].shape[1]
+    (batch, _, channels), n = views[0].shape, views[3].shape[1]
     shares, workers = _plan(batch, channels, 3 * views[0].size * n)
     shapes = (views[0].shape, views[0].shape, views[8].shape, (batch, channels, n))
     results, result_views = new_outputs(*shapes)

@@ -10,7 +10,7 @@ from continuum_mlx.scan import reference
 
 Scan = Callable[..., tuple[mx.array, mx.array]]
 # (batch, length, channels, n): one short and one that is cut along time.
-SHAPES = ((2, 7, 37, 5), (1, 150, 19, 16))
+SHAPES = ((2, 7, 37, 5), (1, 300, 19, 16))
 RESULTS = ("y", "state", "dx", "ddelta", "ddt", "dA", "dB", "dC", "dstate", "dskip", "dgate")
 TOLERANCE = 1e-4  # of the largest value
 

@@ -1,0 +1,43 @@
+"""`continuum-mlx doctor`."""
+
+import argparse
+import platform
+import warnings
+from importlib.metadata import version
+
+from continuum_mlx.errors import ContinuumError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(args: argparse.Namespace) -> None:
+    import mlx.core as mx
+
+    from continuum_mlx.models.linear import uses_numpy
+    from continuum_mlx.scan import backends, host, self_check
+
+    print(f"{platform.platform()}, Python {platform.python_version()}, MLX {version('mlx')}")
+    print(f"MLX's default device: {mx.default_device().type.name}")
+    print(f"CPU threads for the scan: {host.thread_count()}")
+    library = "NumPy's BLAS in this package's layers, in any import order"
+    print(
+        f"Matrix products: {library if uses_numpy() else 'MLX'}\n\nScan back ends, fastest first:"
+    )
+    failed = []
+    for name in backends.NAMES:
+        if reason := backends.missing(name):
+            verdict = f"not available: {reason}"
+        elif name == "reference":
+            verdict = "available: plain MLX, slow; the others are checked against it"
+        elif fault := self_check.self_check(backends.unchecked(name).scan):
+            verdict = f"SELF-CHECK FAILED: {fault}"
+            failed.append(name)
+        else:
+            verdict = f"self-check passed: outputs and gradients within {self_check.TOLERANCE:g}"
+        print(f"  {name:10} {verdict}")
+    with warnings.catch_warnings(action="ignore"):
+        print(f"\nIn use: {backends.choose('auto').name}")
+    if failed:
+        raise ContinuumError(f"the {' and '.join(failed)} kernels failed their self-check")

@@ -1,0 +1,42 @@
+"""`continuum-mlx eval`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from continuum_mlx.cli.values import plot_file, positive, whole
+from continuum_mlx.errors import ContinuumError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", nargs="*", type=Path, metavar="RUN", help="default: the newest in runs/")
+    add("--data", metavar="ball|MANIFEST", help="what to test on; a ball run needs none")
+    add("--fps", type=positive, nargs="+", help="the rates to sweep")
+    add("--episodes", type=whole(1, 100_000), default=400, help="of the ball (default 400)")
+    add("--plot", type=plot_file, metavar="FILE", help="default: eval.png in the first run")
+    add("--json", action="store_true", help="print JSON, and plot only if --plot is given")
+
+
+def run(args: argparse.Namespace) -> None:
+    from rich.console import Console
+
+    from continuum_mlx.training import report, runs
+    from continuum_mlx.training.evaluate import evaluate
+
+    trained = sorted(Path("runs").glob(f"*/{runs.WEIGHTS}"), key=lambda path: path.stat().st_mtime)
+    folders = args.runs or [path.parent for path in trained[-1:]]
+    if not folders:
+        raise ContinuumError("name a run to evaluate: there is none in runs/")
+    for folder in folders:  # a mistyped name should not wait for the runs before it
+        runs.read_config(folder)
+    reports = [evaluate(folder, args.data, args.fps, args.episodes) for folder in folders]
+    if args.json:
+        print(json.dumps(reports[0] if len(reports) == 1 else {"runs": reports}, indent=1))
+    else:
+        for table in report.tables(reports):
+            Console().print(table)
+    if path := args.plot or (None if args.json else folders[0] / runs.PLOT):
+        report.plot(reports, path)
+        print(f"Plot: {path}", file=sys.stderr)

@@ -1,0 +1,181 @@
+"""Encoders. `features` sees one frame at a time; `embed` sees a step's taps of those features.
+
+Convolutions are written as products over patches, since MLX's are slow on a CPU.
+"""
+
+import math
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+
+from continuum_mlx.models.config import ModelConfig
+from continuum_mlx.models.linear import Linear, matmul, relu
+
+
+def patches(images: mx.array, height: int, width: int) -> mx.array:
+    """Cut (..., rows, columns, channels) into a grid of flattened patches."""
+    *lead, rows, columns, channels = images.shape
+    cut = images.reshape(-1, height, columns // width, width * channels).swapaxes(1, 2)
+    return cut.reshape(*lead, rows // height, columns // width, -1)
+
+
+def moments(rows: int, columns: int) -> mx.array:
+    """(3, rows * columns): weights that give a map's sum and its moments about the centre."""
+    y, x = np.meshgrid(*((np.arange(n) + 0.5) * 2 / n - 1 for n in (rows, columns)), indexing="ij")
+    return mx.array(np.stack([np.ones_like(x), x, y]).reshape(3, -1).astype(np.float32))
+
+
+class Encoder(nn.Module):
+    def features(self, frames: mx.array) -> mx.array:
+        """(clips, length, *frame_shape), standardised, to (clips, length, features)."""
+        raise NotImplementedError
+
+    def embed(self, taps: mx.array) -> mx.array:
+        """(clips, steps, taps, features) to (clips, steps, width)."""
+        raise NotImplementedError
+
+
+class PatchEncoder(Encoder):
+    """A small convolutional network."""
+
+    GRID = 8
+
+    def __init__(self, config: ModelConfig, taps: int) -> None:
+        super().__init__()
+        height, width, channels = config.frame_shape
+        self.patch = (height // self.GRID, width // self.GRID)
+        self.fine = Linear(math.prod(self.patch) * channels, 32, reads_data=True)
+        self.coarse = Linear(4 * 32, 64)
+        self.whole = Linear(self.GRID**2 // 4 * 64, config.width)
+        self.mix = Linear(taps * config.width, config.width) if taps > 1 else nn.Identity()
+
+    def features(self, frames: mx.array) -> mx.array:
+        maps = relu(self.fine(patches(frames, *self.patch)))
+        return self.whole(relu(self.coarse(patches(maps, 2, 2))).flatten(2))
+
+    def embed(self, taps: mx.array) -> mx.array:
+        return self.mix(taps.flatten(2))
+
+
+class KeypointEncoder(Encoder):
+    """The centroids of learned heat maps. They move in straight lines when things do, so the path
+    between two frames can be interpolated however far a thing has gone."""
+
+    KEYPOINTS, WINDOW, STRIDE = 2, 6, 2
+
+    def __init__(self, config: ModelConfig, taps: int) -> None:
+        super().__init__()
+        height, width, channels = config.frame_shape
+        shape = (self.WINDOW, self.WINDOW, channels, self.KEYPOINTS)
+        self.kernel = mx.random.uniform(0, 1, shape)
+        self.up = Linear(taps * 2 * self.KEYPOINTS, 2 * config.width)
+        self.down = Linear(2 * config.width, config.width)
+        rows, columns = height // self.STRIDE, width // self.STRIDE
+        self._moments = moments(rows, columns)
+        # Places the kernel at each position along a strip of rows, so that one product convolves.
+        self._margin = (self.WINDOW - self.STRIDE) // 2
+        offsets = np.arange(width)[:, None] - self.STRIDE * np.arange(columns) + self._margin
+        self._placing = mx.array((offsets[..., None] == np.arange(self.WINDOW)).astype(np.float32))
+
+    def features(self, frames: mx.array) -> mx.array:
+        clips, length, height, width, channels = frames.shape
+        row, margin = width * channels, (self._margin, self._margin)
+        padded = mx.pad(frames.reshape(-1, height, row), [(0, 0), margin, (0, 0)])
+        strips = mx.as_strided(
+            padded,
+            (len(padded), height // self.STRIDE, self.WINDOW * row),
+            (padded.shape[1] * row, self.STRIDE * row, 1),
+        ).flatten(0, 1)
+        banded = mx.einsum("xow,hwck->hxcko", self._placing, self.kernel / self.WINDOW**2)
+        heat = matmul(strips, banded.reshape(strips.shape[1], -1), constant_a=True)
+        heat = heat.reshape(clips * length, -1, self.KEYPOINTS, width // self.STRIDE)
+        heat = heat.swapaxes(1, 2).reshape(-1, self._moments.shape[1])
+        # Only the upper half of each map's range counts, so noise on the background weighs nothing.
+        level = mx.stop_gradient(heat)
+        heat = relu(heat - (level.max(1, keepdims=True) + level.mean(1, keepdims=True)) / 2)
+        sums = matmul(heat * heat, self._moments.T)
+        return (sums[:, 1:] / (sums[:, :1] + 1e-6)).reshape(clips, length, -1)
+
+    def embed(self, taps: mx.array) -> mx.array:
+        return self.down(relu(self.up(2 * taps.flatten(2))))
+
+
+class MotionEncoder(Encoder):
+    """Looks for local patterns of change and of appearance, and averages them over the picture.
+
+    Its features are linear in the pixels. Change is read from a blurred picture, in which a moving
+    edge alters a pixel at a steady rate for longer, so that frames far apart still interpolate.
+    """
+
+    PATCH = 8  # pixels between places, and the side of a patch of appearance
+    WINDOW, SPACING, BLUR = 4, 7, 6  # samples a side, and in pixels their distance and their blur
+    MOTION_MAPS, APPEARANCE_MAPS = 32, 8
+
+    def __init__(self, config: ModelConfig, taps: int) -> None:
+        super().__init__()
+        height, width, channels = config.frame_shape
+        self.places = height * width // self.PATCH**2
+        self.split = self.places * self.WINDOW**2 * channels
+        self.motion = Linear(
+            taps * self.WINDOW**2 * channels, self.MOTION_MAPS, bias=False, reads_data=True
+        )
+        self.appearance = Linear(self.PATCH**2 * channels, self.APPEARANCE_MAPS, reads_data=True)
+        self.project = Linear(self.MOTION_MAPS + self.APPEARANCE_MAPS, config.width)
+        self._gains = 4 * tap_gains(config, taps)
+        self._gains[0] = 1  # what stands still is larger than what moves, and would drown it
+        self._down = self._sampling(height)
+        self._across = mx.kron(self._sampling(width).T, mx.eye(channels))
+
+    def _sampling(self, size: int) -> mx.array:
+        """(samples, size): Gaussian weights for each place's window along one axis."""
+        offsets = (np.arange(self.WINDOW) - (self.WINDOW - 1) / 2) * self.SPACING
+        centres = np.arange(self.PATCH / 2, size, self.PATCH)[:, None] + offsets
+        distance = (np.arange(size) + 0.5 - centres.reshape(-1, 1)) / self.BLUR
+        weights = np.exp(-0.5 * distance**2) / (self.BLUR * math.sqrt(2 * math.pi))
+        return mx.array(weights.astype(np.float32))
+
+    def features(self, frames: mx.array) -> mx.array:
+        clips, length, height, _, channels = frames.shape
+        rows = matmul(frames.reshape(clips * length * height, -1), self._across)
+        down = mx.broadcast_to(self._down, (clips * length, *self._down.shape))
+        blurred = matmul(down, rows.reshape(clips * length, height, -1))
+        blurred = blurred.reshape(clips, length, len(self._down), -1, channels)
+        parts = patches(blurred, self.WINDOW, self.WINDOW), patches(frames, self.PATCH, self.PATCH)
+        return mx.concatenate([part.flatten(2) for part in parts], axis=2)
+
+    def embed(self, taps: mx.array) -> mx.array:
+        windows = mx.unflatten(taps[..., : self.split] * self._gains, 3, (self.places, -1))
+        motion = self.motion(windows.swapaxes(2, 3).flatten(3))
+        look = self.appearance(mx.unflatten(taps[:, :, 0, self.split :], 2, (self.places, -1)))
+        return self.project(mx.concatenate([relu(m).mean(axis=2) for m in (motion, look)], axis=2))
+
+
+class VectorEncoder(Encoder):
+    """For tracks, poses and sensors, whose frames are features already."""
+
+    def __init__(self, config: ModelConfig, taps: int) -> None:
+        super().__init__()
+        self.up = Linear(taps * config.frame_shape[0], 2 * config.width, reads_data=True)
+        self.down = Linear(2 * config.width, config.width)
+        self._gains = tap_gains(config, taps)
+
+    def features(self, frames: mx.array) -> mx.array:
+        return frames
+
+    def embed(self, taps: mx.array) -> mx.array:
+        return self.down(relu(self.up((taps * self._gains).flatten(2))))
+
+
+def tap_gains(config: ModelConfig, taps: int) -> mx.array:
+    """Brings the velocities of a slowly changing input to the size of the input itself."""
+    gain = np.divide(config.scales.input_spread, config.scales.input_change)
+    return mx.array(np.stack([np.ones_like(gain), *[gain] * (taps - 1)]).astype(np.float32))
+
+
+BY_NAME = {
+    "patches": PatchEncoder,
+    "keypoints": KeypointEncoder,
+    "motion": MotionEncoder,
+    "vector": VectorEncoder,
+}

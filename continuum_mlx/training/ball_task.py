@@ -1,0 +1,76 @@
+"""The ball, as a task to train on and as a test set."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from continuum_mlx.data import ball
+from continuum_mlx.data.batch import Batch
+from continuum_mlx.data.labels import Label
+from continuum_mlx.data.schedules import capture_times
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.training.protocol import STREAMS, TEST
+from continuum_mlx.training.task import Cell, Examples, batches_of
+
+VALIDATION_EPISODES = 256
+HEAVY_NOISE = 0.25  # of the `noisy` cells, which are uniform in time
+RATES = (0.25, 1000)
+
+
+class BallEpisodes:
+    """The same episodes of one random stream, captured in any way."""
+
+    def __init__(self, count: int, stream: str = "test") -> None:
+        self._stream = STREAMS[stream]
+        self._episodes = ball.draw_episodes(count, np.random.default_rng([self._stream]))
+
+    def cells(self, rates: Sequence[float] | None) -> list[Cell]:
+        if rates:
+            return [Cell(name, _checked(fps)) for name in TEST["schedules"] for fps in rates]
+        grid, every = TEST["fps"], sorted(TEST["fps"] + TEST["off_grid_fps"])
+        sweeps = {"uniform": every, "jittered": grid, "bursty": grid}
+        sweeps |= {"poisson": grid, "noisy": [*grid, every[-1]]}
+        return [Cell(name, fps) for name, sweep in sweeps.items() for fps in sweep]
+
+    def examples(self, cell: Cell) -> Iterator[Examples]:
+        rng = np.random.default_rng([self._stream, round(1000 * cell.fps), *cell.schedule.encode()])
+        for part in batches_of(len(self._episodes.start), round(cell.fps * ball.DURATION) + 1):
+            yield _capture(self._episodes[part], cell, rng)
+
+    def extra_accuracy(self, predicted: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+        same = ball.speed_class(predicted[:, 0]) == ball.speed_class(targets[:, 0])
+        return {"speed": float(same.mean())}
+
+
+class BallTask:
+    labels: tuple[Label, ...] = ball.LABELS
+    frame_shape: tuple[int, ...] = (ball.SIZE, ball.SIZE, 1)
+    feature_names: tuple[str, ...] = ()
+    fingerprint = "ball"
+    label_range: Sequence[float] = ball.RANGES
+
+    def __init__(self, fps: float) -> None:
+        self._cell = Cell("uniform", _checked(fps))
+        self.targets = ball.draw_episodes(4096, np.random.default_rng([STREAMS["train"]])).targets
+
+    def encoder(self, arm: str) -> str:
+        return "keypoints" if arm == "invariant" else "patches"
+
+    def sample(self, size: int, rng: np.random.Generator) -> Examples:
+        return _capture(ball.draw_episodes(size, rng), self._cell, rng)
+
+    def validation(self) -> Iterator[Examples]:
+        return BallEpisodes(VALIDATION_EPISODES, "validation").examples(self._cell)
+
+
+def _capture(episodes: ball.Episodes, cell: Cell, rng: np.random.Generator) -> Examples:
+    noisy = cell.schedule == "noisy"
+    schedule, noise = ("uniform", HEAVY_NOISE) if noisy else (cell.schedule, ball.NOISE)
+    times = capture_times(schedule, cell.fps, ball.DURATION, len(episodes.start), rng)
+    return Batch.unpadded(episodes.render(times, rng, noise), times), episodes.targets
+
+
+def _checked(fps: float) -> float:
+    if not RATES[0] <= fps <= RATES[1]:
+        raise ContinuumError(f"the ball is captured at {RATES[0]} to {RATES[1]} fps, not {fps:g}")
+    return fps

@@ -1,0 +1,8 @@
+"""The registered settings, from protocol/settings.toml."""
+
+import tomllib
+
+from continuum_mlx.files import data_folder
+
+SETTINGS = tomllib.loads((data_folder("protocol") / "settings.toml").read_text(encoding="utf-8"))
+TRAINING, STREAMS, TEST = SETTINGS["training"], SETTINGS["streams"], SETTINGS["test"]

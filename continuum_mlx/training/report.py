@@ -1,0 +1,119 @@
+"""Shows the reports of `evaluate` side by side, as tables and as a plot."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.box import SIMPLE_HEAD
+from rich.table import Table
+from rich.text import Text
+
+from continuum_mlx.files import atomic_path
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Measure:
+    metric: str
+    label: str
+    title: str
+
+    def of(self, scores: dict[str, Any]) -> float | None:
+        value: float | None = scores[self.metric].get(self.label)
+        return value
+
+
+def measures(reports: Sequence[Report]) -> list[Measure]:
+    """The ball's errors are shown as shares of their range, as its protocol has them."""
+    found = []
+    for report in reports:
+        first = report["cells"][0]
+        for label, unit in report["units"].items():
+            if label in first["mae"] and report["data"] == "ball":
+                found.append(Measure("normalised_mae", label, f"{label} error / range"))
+            elif label in first["mae"]:
+                found.append(Measure("mae", label, f"{label} error" + f" [{unit}]" * bool(unit)))
+            if label in first["accuracy"]:
+                found.append(Measure("accuracy", label, f"{label} class accuracy"))
+    return list(dict.fromkeys(found))
+
+
+def names(reports: Sequence[Report]) -> list[str]:
+    """The shortest way of telling the runs apart."""
+    arms = [report["arm"] for report in reports]
+    return arms if len(set(arms)) == len(arms) else [report["run"] for report in reports]
+
+
+def tables(reports: Sequence[Report]) -> Iterator[Table]:
+    """One run gets one table. Several get one for each measure, with a column for each run."""
+    shown, runs = measures(reports), list(zip(names(reports), reports, strict=True))
+    if len(reports) == 1:
+        title = f"{reports[0]['run']} on {reports[0]['data']}"
+        yield _table(title, [(measure.title, measure, reports[0]) for measure in shown])
+        return
+    for measure in shown:
+        yield _table(measure.title, [(name, measure, report) for name, report in runs])
+
+
+def _table(title: str, columns: list[tuple[str, Measure, Report]]) -> Table:
+    table = Table("schedule", "fps", title=Text(title), box=SIMPLE_HEAD, caption_justify="left")
+    table.caption = "* the training rate. constant: always the training median or commonest class."
+    rows: dict[tuple[str, float], list[float | None]] = {}
+    for i, (heading, measure, report) in enumerate(columns):
+        table.add_column(Text(heading), justify="right", overflow="fold")
+        for cell in report["cells"]:
+            row = rows.setdefault((cell["schedule"], cell["fps"]), [None] * len(columns))
+            row[i] = measure.of(cell)
+    trained = {report["trained_fps"] for _, _, report in columns}
+    for (schedule, fps), values in rows.items():
+        table.add_row(schedule, f"{fps:g}" + " *" * (fps in trained), *map(_figure, values))
+    constants = [measure.of(report["cells"][0]["constant"]) for _, measure, report in columns]
+    table.add_row("constant", "any", *map(_figure, constants), style="italic")
+    return table
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}" if 1e-3 <= value < 10 else f"{value:.4g}"
+
+
+def plot(reports: Sequence[Report], path: Path) -> None:
+    """A row of panels for each measure, and a column for each schedule."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    shown = measures(reports)
+    schedules = list(dict.fromkeys(c["schedule"] for report in reports for c in report["cells"]))
+    with rc_context({"text.parse_math": False}):  # a label's name may hold dollar signs
+        size = (1.5 + 3 * len(schedules), 0.6 + 2.4 * len(shown))
+        figure = Figure(size, layout="constrained")
+        panels = figure.subplots(len(shown), len(schedules), sharey="row", squeeze=False)
+        for row, measure in zip(panels, shown, strict=True):
+            for panel, schedule in zip(row, schedules, strict=True):
+                _panel(panel, reports, measure, schedule)
+            row[0].set_ylabel(measure.title)
+            row[0].set_ylim(bottom=0)
+        for top, bottom, schedule in zip(panels[0], panels[-1], schedules, strict=True):
+            top.set_title(schedule)
+            bottom.set_xlabel("frames per second")
+        entries = panels[0, 0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside upper center", ncols=4, frameon=False)
+        with atomic_path(path) as scratch:
+            figure.savefig(scratch, dpi=110)
+
+
+def _panel(panel: Any, reports: Sequence[Report], measure: Measure, schedule: str) -> None:
+    rates: set[float] = set()
+    for name, report in zip(names(reports), reports, strict=True):
+        cells = [cell for cell in report["cells"] if cell["schedule"] == schedule]
+        rates.update(cell["fps"] for cell in cells)
+        panel.plot(
+            [c["fps"] for c in cells], [measure.of(c) for c in cells], "o-", ms=4, label=name
+        )
+    if (constant := measure.of(reports[0]["cells"][0]["constant"])) is not None:
+        panel.axhline(constant, color="grey", linestyle="--", label="constant answer")
+    panel.axvline(reports[0]["trained_fps"], color="grey", linestyle=":", label="training rate")
+    panel.set_xscale("log")
+    panel.set_xticks(sorted(rates), [f"{fps:g}" for fps in sorted(rates)], fontsize=8)
+    panel.minorticks_off()

@@ -1,0 +1,145 @@
+"""A run on disk. docs/TRAINING.md describes the format."""
+
+import fcntl
+import io
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+from mlx.utils import tree_flatten, tree_unflatten
+
+from continuum_mlx.data.labels import Label
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.files import atomic_path, write_text
+from continuum_mlx.models.config import ARMS, DataScales, ModelConfig
+from continuum_mlx.models.model import Model
+from continuum_mlx.models.network import Network
+from continuum_mlx.training.protocol import TRAINING
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS, CHECKPOINT = "config.json", "weights.safetensors", "checkpoint.safetensors"
+PLOT = "eval.png"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a run is trained. With the same data, it fixes every weight."""
+
+    data: str = "ball"  # or the path of a manifest
+    arm: str = ARMS[0]
+    encoder: str | None = None  # None: the one that suits the data
+    fps: float | None = None  # None: the data's own
+    steps: int = TRAINING["steps"]
+    seed: int = 0
+    batch_size: int = TRAINING["batch_size"]
+    learning_rate: float = TRAINING["learning_rate"]
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    recipe: Recipe
+    model: ModelConfig
+    data_fingerprint: str
+
+
+def load(run: str | os.PathLike[str]) -> Model:
+    """Open the model that `continuum-mlx train` left in a folder."""
+    folder = Path(run)
+    config = read_config(folder)
+    if not (folder / WEIGHTS).exists():
+        raise ContinuumError(f"{folder} has no {WEIGHTS} yet; continue it with train --resume")
+    network = Network(config.model)
+    restore(network, read_arrays(folder / WEIGHTS)[0], folder / WEIGHTS)
+    return Model(network)
+
+
+def restore(network: Network, weights: Any, source: Path) -> None:
+    try:
+        network.load_weights(list(dict(tree_flatten(weights)).items()))
+    except ValueError as error:
+        raise ContinuumError(f"{source} does not fit the model in {CONFIG}: {error}") from error
+    mx.eval(network.state)  # lazy arrays could only be computed on this thread
+
+
+def write_config(folder: Path, config: RunConfig) -> None:
+    stored = {"format_version": FORMAT_VERSION} | asdict(config)
+    write_text(folder / CONFIG, json.dumps(stored, indent=2) + "\n")
+
+
+def read_config(folder: Path) -> RunConfig:
+    path = folder / CONFIG
+    if not path.is_file():
+        cause = f"it has no {CONFIG}" if folder.is_dir() else "there is no such folder"
+        raise ContinuumError(f"{folder} is not a run: {cause}")
+    try:
+        stored = json.loads(path.read_bytes(), object_hook=_lists_to_tuples)
+        if (version := stored.pop("format_version")) <= FORMAT_VERSION:
+            model = stored.pop("model")
+            model["labels"] = tuple(Label(**label) for label in model["labels"])
+            model["scales"] = DataScales(**model["scales"])
+            return RunConfig(Recipe(**stored.pop("recipe")), ModelConfig(**model), **stored)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise ContinuumError(f"{path} is damaged, or is not from a run: {error!r}") from error
+    raise ContinuumError(
+        f"{folder} has run format {version}, and this release reads up to {FORMAT_VERSION}: "
+        "upgrade continuum-mlx"
+    )
+
+
+def _lists_to_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+
+
+def write_arrays(path: Path, tree: Any, notes: dict[str, Any]) -> None:
+    buffer = io.BytesIO()  # Python's own write reports a full disk as an OSError
+    mx.save_safetensors(buffer, dict(tree_flatten(tree)), {"notes": json.dumps(notes)})
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+
+
+def read_arrays(path: Path) -> tuple[Any, dict[str, Any]]:
+    try:
+        loaded: Any = mx.load(str(path), return_metadata=True)
+        arrays, metadata = loaded
+        mx.eval(arrays)
+        return tree_unflatten(list(arrays.items())), json.loads(metadata["notes"])
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise ContinuumError(f"{path} is damaged, or is not from a run: {error}") from error
+
+
+def check_vacant(folder: Path) -> None:
+    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise ContinuumError(
+            f"{folder} is not empty. Choose another --out, continue its run with --resume, "
+            "or replace its run with --overwrite"
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other trainings out of a folder. The system lifts the lock if this process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ContinuumError(f"another training is using {folder}") from None
+        for leftover in folder.glob(".partial-*"):
+            leftover.unlink()
+        yield
+    finally:
+        os.close(handle)
+
+
+def clear(folder: Path) -> None:
+    """Delete a run's own files, and nothing else."""
+    if (folder / CONFIG).exists() and b'"format_version"' not in (folder / CONFIG).read_bytes():
+        raise ContinuumError(f"{folder / CONFIG} is not from a run, so it is not overwritten")
+    for name in (CHECKPOINT, WEIGHTS, PLOT, CONFIG):
+        (folder / name).unlink(missing_ok=True)

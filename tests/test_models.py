@@ -1,0 +1,224 @@
+"""What each arm guarantees by construction, on random weights."""
+
+import mlx.core as mx
+import numpy as np
+import pytest
+from mlx.utils import tree_flatten
+
+from continuum_mlx import ContinuumError, selective_scan
+from continuum_mlx.data import ball
+from continuum_mlx.data.batch import Batch
+from continuum_mlx.data.labels import Label
+from continuum_mlx.models import linear, network
+from continuum_mlx.models.clocks import FilterClock
+from continuum_mlx.models.config import ARMS, DataScales, model_config
+from continuum_mlx.models.model import Model
+from continuum_mlx.models.network import Network
+from continuum_mlx.training.loop import configure, open_task
+from continuum_mlx.training.runs import Recipe
+
+RECURRENT = [arm for arm in ARMS if arm != "transformer"]
+LABELS = (Label("speed", "m/s"), Label("height", "m"))
+SHAPES = {"vector": (3,), "motion": (16, 24, 3), "patches": (16, 24, 3), "keypoints": (16, 24, 3)}
+
+
+def make(arm, encoder="vector", interval=0.25):
+    scales = DataScales(interval, 16 * interval, (0.5,), (0.3,), (0.3,), (0, 0), (1, 1), (1, 1))
+    mx.random.seed(0)
+    return Model(Network(model_config(arm, encoder, SHAPES[encoder], labels=LABELS, scales=scales)))
+
+
+def clip(length, encoder="vector", seed=0):
+    rng = np.random.default_rng(seed)
+    frames = rng.random((length, *SHAPES[encoder]), np.float32)
+    return frames, np.cumsum(rng.uniform(0.02, 0.6, length))
+
+
+def same(a, b):
+    return a == pytest.approx(b, abs=2e-5)
+
+
+def test_the_arms_are_matched_in_size_and_the_twins_in_weights():
+    task, weights = open_task(Recipe()), {}
+    for arm in ARMS:
+        mx.random.seed(0)
+        built = Network(configure(Recipe(arm=arm), task).model)
+        weights[arm] = dict(tree_flatten(built.parameters()))
+        share = built.parameter_count / 549_000
+        assert share <= 1 if arm == "invariant" else abs(share - 1) < 0.02
+        assert built.config.labels == ball.LABELS and built.config.scales.interval == 0.25
+    for twin in ("status_quo", "dt_feature", "resampled"):
+        assert all(mx.array_equal(weights[twin][k], v) for k, v in weights["continuum"].items())
+
+
+@pytest.mark.parametrize("arm", ARMS)
+def test_only_the_index_clocked_arms_are_blind_to_the_rate(arm):
+    model, (frames, _) = make(arm), clip(12)
+    slow, fast = (model.predict(frames, np.arange(12) / fps) for fps in (4, 24))
+    assert slow == fast if arm in ("status_quo", "transformer") else not same(slow, fast)
+
+
+def test_the_twins_agree_at_the_training_rate():
+    frames, times = clip(12)[0], np.arange(12) / 4
+    want = make("status_quo").predict(frames, times)
+    assert same(make("continuum").predict(frames, times), want)
+    assert same(make("resampled").predict(frames, times), want)
+
+
+def test_resampling_holds_the_latest_frame():
+    frames, times = clip(6)[0], np.array([0, 0.1, 0.25, 0.3, 0.9, 1.1])
+    want = make("status_quo").predict(frames[[0, 2, 3, 3, 4]], np.arange(5))
+    assert same(make("resampled").predict(frames, times), want)
+
+
+@pytest.mark.parametrize("arm", ["continuum", "dt_feature"])
+def test_the_first_frame_does_not_leak_the_rate(arm):
+    model, (frames, _) = make(arm), clip(5)
+    slow, fast = (model.predict_each(frames, np.arange(5) / fps)["speed"] for fps in (2, 60))
+    assert slow[0] == fast[0] and slow[1] != fast[1]
+
+
+@pytest.mark.parametrize("stretch", [5, 256])
+@pytest.mark.parametrize("arm", ARMS)
+def test_padding_changes_no_result(arm, stretch, monkeypatch):
+    model, clips = make(arm), [clip(length, seed=length) for length in (1, 7, 23)]
+    alone = [list(model.predict(*each).values()) for each in clips]
+    monkeypatch.setattr(network, "STRETCH_STEPS", stretch)
+    np.testing.assert_allclose(model.network(Batch.of(clips)), alone, atol=2e-5)
+
+
+@pytest.mark.parametrize("arm", ARMS)
+def test_nothing_depends_on_later_frames(arm):
+    model, (frames, times) = make(arm), clip(9)
+    each = model.predict_each(frames, times)
+    for k in range(9):
+        so_far = model.predict(frames[: k + 1], times[: k + 1])
+        assert same(so_far, {name: values[k] for name, values in each.items()})
+
+
+@pytest.mark.parametrize("origin", [-7.3, 1.8e9])
+@pytest.mark.parametrize("arm", ARMS)
+def test_the_origin_of_time_changes_nothing(arm, origin):
+    model, (frames, _) = make(arm), clip(30)
+    times = np.arange(30) / 12
+    assert same(model.predict(frames, times + origin), model.predict(frames, times))
+
+
+@pytest.mark.parametrize("interval", [1 / 240, 60])
+@pytest.mark.parametrize("arm", RECURRENT)
+def test_the_unit_of_time_follows_the_training_data(arm, interval):
+    frames, times = clip(12)
+    scaled = make(arm, interval=interval).predict(frames, times * interval / 0.25)
+    assert same(scaled, make(arm).predict(frames, times))
+
+
+@pytest.mark.parametrize("encoder", ["vector", "motion"])  # their features are linear in the frame
+def test_invariant_ignores_frames_on_the_line_between_their_neighbours(encoder):
+    model, (frames, times) = make("invariant", encoder), clip(9, encoder)
+    at = np.sort([*range(9), *np.random.default_rng(1).uniform(0, 8, 300)])
+    weights = np.maximum(1 - np.abs(at[:, None] - np.arange(9)), 0)
+    dense = model.predict(np.tensordot(weights, frames, 1), weights @ times)
+    assert same(dense, model.predict(frames, times))
+
+
+@pytest.mark.parametrize("encoder", SHAPES)
+def test_invariant_ignores_a_repeated_frame_and_survives_a_different_one(encoder):
+    model, (frames, times) = make("invariant", encoder), clip(9, encoder)
+    twice = [0, 0, 1, 2, 3, 3, 3, 4, 5, 6, 7, 8, 8]
+    assert same(model.predict(frames[twice], times[twice]), model.predict(frames, times))
+    others = clip(13, encoder, seed=1)[0]
+    jump = model.predict(others, times[twice])
+    assert same(jump, model.predict(others, times[twice] + np.arange(13) * 1e-9))
+
+
+def test_the_filters_are_the_scan_run_on_the_slope():
+    (z, times), taus = clip(9), (0.25, 1.0, 4.0)
+    times = times[None] - times[0]
+    clock = FilterClock(0.5, 0.4, taus)
+    steps = clock.plan(np.hstack([[[np.nan]], times]), np.arange(9)[None])
+    taps = steps.weights[0, steps.answers[0]] @ np.vstack([np.zeros((3, 3)), z[:1], z])
+
+    dt = mx.array(np.diff(times).astype(np.float32))
+    slope, ones = mx.array(np.diff(z, axis=0))[None] / dt[..., None], mx.ones((1, 8, 1))
+    unit_delta = mx.full(slope.shape, np.log(np.e - 1))
+    lags = [
+        np.array(selective_scan(slope, unit_delta, dt, mx.full((3, 1), -1 / tau), ones, ones)[0][0])
+        for tau in taus
+    ]
+    want = [z[1:] - lags[0], (lags[1] - lags[0]) / 0.75, (lags[2] - lags[1]) / 3]
+    np.testing.assert_allclose(taps[1:], np.stack(want, axis=1), atol=1e-5)
+
+
+@pytest.mark.parametrize("arm", RECURRENT)
+def test_a_stream_equals_predict_through_repeats_and_a_gap_of_a_day(arm):
+    model, (frames, times) = make(arm), clip(300)
+    times[5], times[150:] = times[4], times[150:] + 86_400
+    stream, each = model.stream(), model.predict_each(frames, times + 1.8e9)
+    pushed = [
+        stream.push(frame, t)["speed"] for frame, t in zip(frames, times + 1.8e9, strict=True)
+    ]
+    np.testing.assert_allclose(pushed, each["speed"], atol=1e-4)
+
+
+@pytest.mark.parametrize("arm", RECURRENT)
+def test_a_stream_keeps_constant_memory(arm):
+    stream, used = make(arm).stream(), []
+    for k, frame in enumerate(clip(100)[0]):
+        stream.push(frame, k / 4)
+        mx.synchronize()
+        used.append(mx.get_active_memory())
+    assert max(used[50:]) <= max(used[:50])
+
+
+def test_a_gap_of_years_takes_a_bounded_number_of_steps():
+    steps = make("invariant").network.clock.plan(np.array([[np.nan, 0, 1e9]]), np.array([[1]]))
+    assert steps.dt.shape[1] <= 257 and steps.dt.sum() == pytest.approx(1e9, abs=1)
+
+
+def test_a_refused_frame_leaves_the_stream_as_it_was():
+    model, (frames, times) = make("invariant"), clip(2)
+    stream = model.stream()
+    stream.push(frames[0], times[0])
+    for frame, t, why in [(frames[1], -1, "backwards"), (frames[1] * np.nan, 9, "not finite")]:
+        with pytest.raises(ContinuumError, match=why):
+            stream.push(frame, t)
+    assert same(stream.push(frames[1], times[1]), model.predict(frames, times))
+
+
+def test_frames_may_come_in_any_usual_form():
+    model, (frames, times) = make("continuum", "patches"), clip(5, "patches")
+    whole = (frames * 255).astype(np.uint8)
+    want = model.predict(whole, times)
+    for form in (whole / 255, mx.array(whole), list(whole), iter(whole)):
+        assert same(model.predict(form, times.tolist()), want)
+    larger = whole.repeat(4, axis=1).repeat(4, axis=2)
+    assert model.predict(larger, mx.array(times)) == pytest.approx(want, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda f, t: (f, t[::-1]), "run backwards: timestamp 1"),
+        (lambda f, t: (f, t * np.nan), "not finite"),
+        (lambda f, t: (f, t[:3]), "5 frames but 3 timestamps"),
+        (lambda f, t: (iter(f), t[:3]), "5 frames but 3 timestamps"),
+        (lambda f, t: (iter(f[:2]), t), "2 frames but 5 timestamps"),
+        (lambda f, t: (f[:0], t[:0]), "shape"),
+        (lambda f, t: (f, mx.array(t + 1.8e9)), "float32"),
+        (lambda f, t: (f, t * 1e18), "in seconds"),
+        (lambda f, t: (f * 255, t), "floats in 0..1"),
+        (lambda f, t: (f[:, 0, 0], t), "expected pictures"),
+    ],
+)
+def test_bad_clips_are_refused(edit, message):
+    with pytest.raises(ContinuumError, match=message):
+        make("invariant", "motion").predict(*edit(*clip(5, "motion")))
+
+
+@pytest.mark.parametrize("lead", [(), (3,)])
+def test_large_products_and_their_gradients(lead):
+    rng = np.random.default_rng(0)
+    a, b, dy = (rng.normal(size=(*lead, *s)) for s in ((600, 40), (40, 300), (600, 300)))
+    (y,), (da, db) = mx.vjp(linear.matmul, [mx.array(a), mx.array(b)], [mx.array(dy)])
+    for got, want in ((y, a @ b), (da, dy @ b.swapaxes(-1, -2)), (db, a.swapaxes(-1, -2) @ dy)):
+        np.testing.assert_allclose(got, want, atol=1e-3)

@@ -1,0 +1,133 @@
+"""Errors, the choice of back end, and use inside MLX's transformations."""
+
+from functools import partial
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+import pytest
+from oracle import assert_close, check_forward, make_inputs, to_numpy
+
+from continuum_mlx import ContinuumError, SSMBlock, selective_scan
+from continuum_mlx.scan import backends, gpu, reference
+
+SHAPE = (2, 6, 5, 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": mx.ones((6, 5))}, r"x must have shape \(batch, length, channels\), not \(6, 5\)"),
+        ({"dt": mx.ones((2, 6, 1))}, r"dt must have shape \(batch, length\) = \(2, 6\)"),
+        ({"A": -mx.ones((4, 3))}, r"A must have shape \(channels, n\) = \(5, 3\)"),
+        ({"A": -mx.ones((5, 300))}, "from 1 to 256, not 300"),
+        ({"C": mx.ones((2, 6, 4))}, "C must have shape"),
+        ({"state": mx.ones((2, 3, 5))}, "state must have shape"),
+        ({"B": np.ones((2, 6, 3))}, "B must be an mx.array, not ndarray"),
+        ({"delta": mx.ones((2, 6, 5), mx.int32)}, "delta must be float32"),
+        ({"reset": mx.ones((2, 6))}, "reset must be bool"),
+        ({"A": mx.zeros((5, 3))}, "A must be negative"),
+        ({"backend": "tpu"}, "unknown back end 'tpu'"),
+    ],
+)
+def test_bad_arguments_are_named(change, message):
+    with mx.stream(mx.cpu), pytest.raises(ContinuumError, match=message):
+        selective_scan(**make_inputs(SHAPE) | change)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"), [(-0.5, "backwards"), (np.nan, "not finite"), (np.inf, "not finite")]
+)
+def test_a_bad_interval_is_located_also_under_grad(value, cause):
+    inputs = make_inputs(SHAPE)
+    inputs["dt"][1, 4] = value
+    with pytest.raises(ContinuumError, match=rf"dt\[1, 4\] .* {cause}"):
+        mx.grad(lambda x: selective_scan(**inputs | {"x": x})[0].sum())(inputs["x"])
+
+
+def test_a_missing_back_end_says_why(monkeypatch):
+    monkeypatch.setattr(mx.cuda, "is_available", lambda: False)
+    backends._choose.cache_clear()
+    with pytest.raises(ContinuumError, match="sees no NVIDIA GPU"):
+        selective_scan(**make_inputs(SHAPE), backend="cuda")
+
+
+@pytest.mark.metal
+@pytest.mark.filterwarnings("error")
+def test_the_metal_kernels_pass_their_self_check(as_if_on_a_mac, cli):
+    assert backends.choose("metal").name == "metal"
+    assert "metal      self-check passed" in cli("doctor").out
+
+
+def wrong_gradient(x, *args, platform, **keywords):
+    return reference.scan(2 * x - mx.stop_gradient(x), *args, **keywords)
+
+
+def no_compile(*args, **keywords):
+    raise RuntimeError("Unable to build metal library")
+
+
+@pytest.mark.parametrize(("broken", "why"), [(wrong_gradient, "dx differs"), (no_compile, "build")])
+def test_broken_kernels_are_replaced_loudly(broken, why, monkeypatch, cli):
+    monkeypatch.setattr(backends, "missing", lambda name: "absent" if name == "cuda" else None)
+    monkeypatch.setattr(gpu, "scan", broken)
+    backends._choose.cache_clear()
+    with pytest.warns(RuntimeWarning, match=f"SLOW REFERENCE SCAN.*{why}"):
+        check_forward(partial(selective_scan, backend="metal"), make_inputs(SHAPE))
+    assert "SELF-CHECK FAILED" in cli("doctor", status=1).out
+    backends._choose.cache_clear()
+
+
+def test_the_self_check_can_run_while_mlx_compiles():
+    faults = []
+    mx.compile(lambda x: faults.append(backends.self_check(backends.unchecked("cpu").scan)) or x)(
+        mx.ones(1)
+    )
+    assert faults == [None]
+
+
+def compiled(scan):
+    return mx.compile(lambda **inputs: scan(**inputs))
+
+
+def mapped(scan):
+    def over_rows(A, **rows):
+        y, state = mx.vmap(lambda row: scan(A=A, **{k: v[None] for k, v in row.items()}))(rows)
+        return y[:, 0], state[:, 0]
+
+    return over_rows
+
+
+@pytest.mark.parametrize("transform", [compiled, mapped])
+def test_transformations_work_on_the_reference_and_are_refused_on_the_cpu(transform):
+    check_forward(transform(partial(selective_scan, backend="reference")), make_inputs(SHAPE))
+    with pytest.raises(ContinuumError, match=r"cannot run inside mx\.compile or mx\.vmap"):
+        transform(partial(selective_scan, backend="cpu"))(**make_inputs(SHAPE))
+
+
+def test_the_block_carries_its_state_packs_sequences_and_trains():
+    mx.random.seed(0)
+    block = SSMBlock(8, n=4)
+    x, dt = mx.random.normal((2, 10, 8)), mx.random.uniform(shape=(2, 10))
+    whole, _ = block(x, dt)
+    first, state = block(x[:, :4], dt[:, :4])
+    assert_close(block(x[:, 4:], dt[:, 4:], state)[0], to_numpy(whole[:, 4:]), 1e-5)
+
+    packed, _ = block(
+        x[:, [5, 6, 0, 1, 2, 3]],
+        dt[:, [5, 6, 0, 1, 2, 3]],
+        reset=mx.array([[0, 0, 1, 0, 0, 0]] * 2) > 0,
+    )
+    assert_close(packed[:, 2:], to_numpy(first), 1e-5)
+
+    _, gradient = nn.value_and_grad(block, lambda: block(x, dt)[0].square().sum())()
+    assert all(mx.abs(g).max() > 0 for _, g in nn.utils.tree_flatten(gradient))
+
+
+def test_the_block_is_the_same_in_any_unit_of_time():
+    x, dt = mx.random.normal((1, 10, 8)), mx.random.uniform(shape=(1, 10))
+    outputs = []
+    for unit in (1, 1000):
+        mx.random.seed(0)
+        outputs.append(SSMBlock(8, memory=(0.1 * unit, 10 * unit))(x, dt * unit)[0])
+    assert_close(outputs[0], to_numpy(outputs[1]), 1e-5)
