@@ -1,5 +1,8 @@
 """What each arm guarantees by construction, on random weights."""
 
+import gc
+import tracemalloc
+
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -9,7 +12,8 @@ from continuum_mlx import ContinuumError, selective_scan
 from continuum_mlx.data import ball
 from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.labels import Label
-from continuum_mlx.models import linear, network
+from continuum_mlx.models import layers, network
+from continuum_mlx.models import model as model_module
 from continuum_mlx.models.clocks import FilterClock
 from continuum_mlx.models.config import ARMS, DataScales, model_config
 from continuum_mlx.models.model import Model
@@ -160,14 +164,29 @@ def test_a_stream_equals_predict_through_repeats_and_a_gap_of_a_day(arm):
     np.testing.assert_allclose(pushed, each["speed"], atol=1e-4)
 
 
+@pytest.mark.parametrize("encoder", SHAPES)
+def test_a_stream_equals_predict_with_every_encoder(encoder):
+    model, (frames, times) = make("invariant", encoder), clip(9, encoder)
+    stream = model.stream()
+    pushed = [stream.push(frame, t) for frame, t in zip(frames, times, strict=True)]
+    assert same(pushed[-1], model.predict(frames, times))
+
+
+@pytest.mark.parametrize("numpy", [True, False])
 @pytest.mark.parametrize("arm", RECURRENT)
-def test_a_stream_keeps_constant_memory(arm):
-    stream, used = make(arm).stream(), []
-    for k, frame in enumerate(clip(100)[0]):
+def test_a_stream_keeps_constant_memory(arm, numpy, monkeypatch):
+    if not numpy:  # as on a GPU
+        monkeypatch.setattr(model_module, "on_numpy", lambda network: network)
+    stream, used = make(arm).stream(), np.zeros(120)
+    tracemalloc.start()
+    for k, frame in enumerate(clip(120)[0]):
         stream.push(frame, k / 4)
         mx.synchronize()
-        used.append(mx.get_active_memory())
-    assert max(used[50:]) <= max(used[:50])
+        if k % 40 == 39:
+            gc.collect()
+            used[k] = mx.get_active_memory() + tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert used[119] - used[79] < 4096  # one state is larger than this
 
 
 def test_a_gap_of_years_takes_a_bounded_number_of_steps():
@@ -219,6 +238,6 @@ def test_bad_clips_are_refused(edit, message):
 def test_large_products_and_their_gradients(lead):
     rng = np.random.default_rng(0)
     a, b, dy = (rng.normal(size=(*lead, *s)) for s in ((600, 40), (40, 300), (600, 300)))
-    (y,), (da, db) = mx.vjp(linear.matmul, [mx.array(a), mx.array(b)], [mx.array(dy)])
+    (y,), (da, db) = mx.vjp(layers.matmul, [mx.array(a), mx.array(b)], [mx.array(dy)])
     for got, want in ((y, a @ b), (da, dy @ b.swapaxes(-1, -2)), (db, a.swapaxes(-1, -2) @ dy)):
         np.testing.assert_allclose(got, want, atol=1e-3)

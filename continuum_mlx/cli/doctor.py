@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import mlx.core as mx
 
-    from continuum_mlx.models.linear import uses_numpy
+    from continuum_mlx.models.layers import uses_numpy
     from continuum_mlx.scan import backends, host, self_check
 
     print(f"{platform.platform()}, Python {platform.python_version()}, MLX {version('mlx')}")

@@ -10,6 +10,9 @@ from continuum_mlx.cli.values import positive, whole
 from continuum_mlx.models.config import ARMS, ENCODERS
 from continuum_mlx.training.protocol import TRAINING
 
+# The default model's steps are cheap, and the ball never runs out of fresh episodes.
+INVARIANT_BALL_STEPS = 6000
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -17,7 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--arm", choices=ARMS, help=f"the model (default {ARMS[0]})")
     add("--fps", type=positive, help="train at this rate (default: the footage's own; ball: 4)")
     add("--out", type=Path, metavar="DIR", help="the run's folder (default runs/DATA-ARM)")
-    add("--steps", type=whole(1, 10**9), help=f"default {TRAINING['steps']}")
+    add(
+        "--steps",
+        type=whole(1, 10**9),
+        help=f"default {TRAINING['steps']}; {INVARIANT_BALL_STEPS} for invariant on the ball",
+    )
     add("--seed", type=whole(0, 2**32 - 1), help="default 0")
     add("--batch-size", type=whole(1, 4096), help=f"default {TRAINING['batch_size']}")
     add("--learning-rate", type=positive, help=f"default {TRAINING['learning_rate']}")
@@ -36,6 +43,8 @@ def run(args: argparse.Namespace) -> None:
     given = {field.name: getattr(args, field.name) for field in fields(runs.Recipe)}
     given = {name: value for name, value in given.items() if value is not None}
     recipe = runs.Recipe(**given)
+    if (recipe.data, recipe.arm, args.steps) == ("ball", "invariant", None):
+        recipe = replace(recipe, steps=INVARIANT_BALL_STEPS)
     folder = args.out or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
     if args.resume and (folder / runs.CONFIG).exists():
         recipe = replace(runs.read_config(folder).recipe, **given)

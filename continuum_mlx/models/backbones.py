@@ -7,7 +7,7 @@ import mlx.nn as nn
 
 from continuum_mlx.models.block import SSMBlock
 from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.linear import Linear, matmul, relu
+from continuum_mlx.models.layers import Linear, matmul, relu
 
 States = list[mx.array] | None
 
@@ -17,7 +17,7 @@ class SSMStack(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        memory = (2.0, 2 + 4 * config.scales.duration / config.scales.interval)
+        memory = (1.0, config.scales.duration / config.scales.interval)
         self.blocks = [
             SSMBlock(config.width, config.channels, config.n, memory) for _ in range(config.depth)
         ]

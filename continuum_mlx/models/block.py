@@ -1,11 +1,13 @@
 """The selective state-space layer."""
 
 import math
+from itertools import pairwise
 
 import mlx.core as mx
 import mlx.nn as nn
 
-from continuum_mlx.models.linear import Linear
+from continuum_mlx.models.arrays import Tensor, library
+from continuum_mlx.models.layers import Linear, RMSNorm
 from continuum_mlx.scan.api import selective_scan
 
 
@@ -32,7 +34,7 @@ class SSMBlock(nn.Module):
         super().__init__()
         channels = channels or 2 * width
         self.backend = backend
-        self.norm = nn.RMSNorm(width)
+        self.norm = RMSNorm(width)
         self.project_in = Linear(width, 3 * channels + 2 * n)  # x, gate, delta, B, C
         self.project_out = Linear(channels, width)
         self.log_rates = mx.tile(mx.log(mx.arange(1, n + 1)), (channels, 1))
@@ -56,12 +58,23 @@ class SSMBlock(nn.Module):
         `dt`, `state`, `reset` and `check` are those of `selective_scan`.
         """
         channels, n = self.log_rates.shape
-        edges = [channels, 2 * channels, 3 * channels, 3 * channels + n]
-        u, gate, delta, B, C = mx.split(self.project_in(self.norm(x)), edges, axis=-1)
+        projected, edges = self.project_in(self.norm(x)), [channels, 2 * channels, 3 * channels]
+        u, gate, delta, B, C = _split(projected, [*edges, 3 * channels + n])
         # Dividing A and B by the unit is dividing dt by it, and leaves dt to be checked as given.
-        A, B = mx.exp(self.log_rates) / -self.time_unit, B / self.time_unit
-        y, state = selective_scan(
-            u, delta, dt, A, B, C, state, self.backend,
-            skip=self.skip, gate=gate, reset=reset, check=check,
-        )  # fmt: skip
+        A, B = library(x).exp(self.log_rates) / -self.time_unit, B / self.time_unit
+        if library(x) is mx:
+            y, state = selective_scan(
+                u, delta, dt, A, B, C, state, self.backend,
+                skip=self.skip, gate=gate, reset=reset, check=check,
+            )  # fmt: skip
+        else:
+            from continuum_mlx.scan.cpu import scan_numpy
+
+            y, state = scan_numpy(u, delta, dt, A, B, C, state, self.skip, gate, reset)
         return x + self.project_out(y), state
+
+
+def _split(x: Tensor, edges: list[int]) -> list[Tensor]:
+    if library(x) is mx:  # its gradient is one array, where each slice's would be as large as x
+        return list(mx.split(x, edges, axis=-1))
+    return [x[..., start:stop] for start, stop in pairwise([0, *edges, None])]

@@ -24,6 +24,7 @@ class Steps:
     # frames' features, and so is the next memory.
     weights: np.ndarray | None = None  # (clips, steps, taps, memory + frames)
     remember: np.ndarray | None = None  # (clips, memory, memory + frames)
+    age: np.ndarray | None = None  # (clips, steps): the time since the first frame
 
 
 def frame_gaps(times: np.ndarray) -> np.ndarray:
@@ -65,7 +66,7 @@ class _Metronome:
 
     def _ticks_until(self, times: np.ndarray) -> np.ndarray:
         counts = np.floor(times / self.period - self.phase) + 1
-        return np.where(np.isnan(counts), 0, counts).astype(np.int64)
+        return np.fmax(counts, 0).astype(np.int64)
 
     def cost(self, times: np.ndarray) -> np.ndarray:
         """At most how many steps each frame brings."""
@@ -88,7 +89,7 @@ class _Metronome:
         tick_time = (counts[rows, frame] - left + self.phase) * self.period
         skipped = np.where(nth == 0, (due - ticks)[rows, frame - 1], 0)
         return _Events(
-            time=np.where(is_tick, tick_time, np.nan_to_num(times[rows, frame])),
+            time=np.where(is_tick, tick_time, np.fmax(times[rows, frame], 0)),
             dt=is_tick * (1 + skipped) * self.period,
             frame=frame,
             answers=ends[rows, asked] - 1,
@@ -106,7 +107,7 @@ class HoldClock(_Metronome):
 
     def plan(self, times: np.ndarray, asked: np.ndarray) -> Steps:
         events = self._events(times, asked)
-        is_tick, known = events.dt > 0, np.nan_to_num(times)
+        is_tick, known = events.dt > 0, np.fmax(times, 0)
         late = events.time - 2 * self.phase  # and so does one whose stamp was rounded up
         held = np.stack([held_indices(*row) for row in zip(known, late, strict=True)])
         sources = np.maximum.accumulate(is_tick * (1 + np.minimum(held, events.frame)), axis=1)
@@ -144,7 +145,7 @@ class FilterClock(_Metronome):
 
     def plan(self, times: np.ndarray, asked: np.ndarray) -> Steps:
         events, tau = self._events(times, asked), np.array(self.time_constants)[:, None]
-        times = np.nan_to_num(times)
+        times = np.fmax(times, 0)
         # One more reading, at the last frame, gives the next memory.
         now = np.hstack([events.time, times[:, -1:]])[:, :, None, None]
         frame = np.hstack([events.frame, np.full((len(times), 1), times.shape[1] - 1)])
@@ -169,7 +170,7 @@ class FilterClock(_Metronome):
         lags, z = weights[:, :-1, :-1], weights[:, :-1, -1:]
         velocities = (lags[:, :, 1:] - lags[:, :, :-1]) / (tau[1:] - tau[:-1])
         taps = np.concatenate([z - lags[:, :, :1], velocities], axis=2)
-        return Steps(events.dt, events.answers, taps, weights[:, -1])
+        return Steps(events.dt, events.answers, taps, weights[:, -1], events.time)
 
 
 Clock = FrameClock | HoldClock | FilterClock

@@ -9,11 +9,12 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
+from continuum_mlx.models.arrays import Tensor, constant, library
 from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.linear import Linear, matmul, relu
+from continuum_mlx.models.layers import Linear, matmul, merge, relu
 
 
-def patches(images: mx.array, height: int, width: int) -> mx.array:
+def patches(images: Tensor, height: int, width: int) -> Tensor:
     """Cut (..., rows, columns, channels) into a grid of flattened patches."""
     *lead, rows, columns, channels = images.shape
     cut = images.reshape(-1, height, columns // width, width * channels).swapaxes(1, 2)
@@ -27,11 +28,11 @@ def moments(rows: int, columns: int) -> mx.array:
 
 
 class Encoder(nn.Module):
-    def features(self, frames: mx.array) -> mx.array:
+    def features(self, frames: Tensor) -> Tensor:
         """(clips, length, *frame_shape), standardised, to (clips, length, features)."""
         raise NotImplementedError
 
-    def embed(self, taps: mx.array) -> mx.array:
+    def embed(self, taps: Tensor) -> Tensor:
         """(clips, steps, taps, features) to (clips, steps, width)."""
         raise NotImplementedError
 
@@ -50,55 +51,58 @@ class PatchEncoder(Encoder):
         self.whole = Linear(self.GRID**2 // 4 * 64, config.width)
         self.mix = Linear(taps * config.width, config.width) if taps > 1 else nn.Identity()
 
-    def features(self, frames: mx.array) -> mx.array:
+    def features(self, frames: Tensor) -> Tensor:
         maps = relu(self.fine(patches(frames, *self.patch)))
-        return self.whole(relu(self.coarse(patches(maps, 2, 2))).flatten(2))
+        return self.whole(merge(relu(self.coarse(patches(maps, 2, 2))), 2))
 
-    def embed(self, taps: mx.array) -> mx.array:
-        return self.mix(taps.flatten(2))
+    def embed(self, taps: Tensor) -> Tensor:
+        return self.mix(merge(taps, 2))
 
 
 class KeypointEncoder(Encoder):
     """The centroids of learned heat maps. They move in straight lines when things do, so the path
     between two frames can be interpolated however far a thing has gone."""
 
-    KEYPOINTS, WINDOW, STRIDE = 2, 6, 2
+    KEYPOINTS, STRIDE = 2, 2
+    WINDOW = 3 * STRIDE
 
     def __init__(self, config: ModelConfig, taps: int) -> None:
         super().__init__()
         height, width, channels = config.frame_shape
-        shape = (self.WINDOW, self.WINDOW, channels, self.KEYPOINTS)
-        self.kernel = mx.random.uniform(0, 1, shape)
+        self.kernel = mx.random.uniform(
+            0, 1, (self.WINDOW, self.WINDOW * channels * self.KEYPOINTS)
+        )
         self.up = Linear(taps * 2 * self.KEYPOINTS, 2 * config.width)
         self.down = Linear(2 * config.width, config.width)
         rows, columns = height // self.STRIDE, width // self.STRIDE
         self._moments = moments(rows, columns)
         # Places the kernel at each position along a strip of rows, so that one product convolves.
-        self._margin = (self.WINDOW - self.STRIDE) // 2
-        offsets = np.arange(width)[:, None] - self.STRIDE * np.arange(columns) + self._margin
-        self._placing = mx.array((offsets[..., None] == np.arange(self.WINDOW)).astype(np.float32))
+        margin = (self.WINDOW - self.STRIDE) // 2
+        offsets = np.arange(width)[:, None] - self.STRIDE * np.arange(columns) + margin
+        placing = offsets.reshape(-1, 1) == np.arange(self.WINDOW)
+        self._placing = mx.array(placing.astype(np.float32) / self.WINDOW**2)
 
-    def features(self, frames: mx.array) -> mx.array:
+    def features(self, frames: Tensor) -> Tensor:
         clips, length, height, width, channels = frames.shape
-        row, margin = width * channels, (self._margin, self._margin)
-        padded = mx.pad(frames.reshape(-1, height, row), [(0, 0), margin, (0, 0)])
-        strips = mx.as_strided(
-            padded,
-            (len(padded), height // self.STRIDE, self.WINDOW * row),
-            (padded.shape[1] * row, self.STRIDE * row, 1),
-        ).flatten(0, 1)
-        banded = mx.einsum("xow,hwck->hxcko", self._placing, self.kernel / self.WINDOW**2)
-        heat = matmul(strips, banded.reshape(strips.shape[1], -1), constant_a=True)
-        heat = heat.reshape(clips * length, -1, self.KEYPOINTS, width // self.STRIDE)
-        heat = heat.swapaxes(1, 2).reshape(-1, self._moments.shape[1])
+        xp, rows, columns = library(frames), height // self.STRIDE, width // self.STRIDE
+        # A strip is a band of STRIDE rows with the bands above and below it.
+        bands = frames.reshape(clips * length, rows, -1)
+        blank = xp.zeros_like(bands[:, :1])
+        bands = xp.concatenate([blank, bands, blank], axis=1)
+        strips = xp.concatenate([bands[:, i : i + rows] for i in range(3)], axis=2)
+        banded = (self._placing @ self.kernel).reshape(width, columns, self.WINDOW, channels, -1)
+        banded = banded.transpose(2, 0, 3, 4, 1).reshape(strips.shape[2], -1)
+        heat = matmul(strips.reshape(-1, len(banded)), banded, constant_a=True)
+        heat = heat.reshape(-1, rows, self.KEYPOINTS, columns).swapaxes(1, 2)
+        heat = heat.reshape(-1, rows * columns)
         # Only the upper half of each map's range counts, so noise on the background weighs nothing.
-        level = mx.stop_gradient(heat)
+        level = constant(heat)
         heat = relu(heat - (level.max(1, keepdims=True) + level.mean(1, keepdims=True)) / 2)
         sums = matmul(heat * heat, self._moments.T)
         return (sums[:, 1:] / (sums[:, :1] + 1e-6)).reshape(clips, length, -1)
 
-    def embed(self, taps: mx.array) -> mx.array:
-        return self.down(relu(self.up(2 * taps.flatten(2))))
+    def embed(self, taps: Tensor) -> Tensor:
+        return self.down(relu(self.up(2 * merge(taps, 2))))
 
 
 class MotionEncoder(Encoder):
@@ -135,20 +139,24 @@ class MotionEncoder(Encoder):
         weights = np.exp(-0.5 * distance**2) / (self.BLUR * math.sqrt(2 * math.pi))
         return mx.array(weights.astype(np.float32))
 
-    def features(self, frames: mx.array) -> mx.array:
+    def features(self, frames: Tensor) -> Tensor:
         clips, length, height, _, channels = frames.shape
         rows = matmul(frames.reshape(clips * length * height, -1), self._across)
-        down = mx.broadcast_to(self._down, (clips * length, *self._down.shape))
+        down = library(frames).broadcast_to(self._down, (clips * length, *self._down.shape))
         blurred = matmul(down, rows.reshape(clips * length, height, -1))
         blurred = blurred.reshape(clips, length, len(self._down), -1, channels)
         parts = patches(blurred, self.WINDOW, self.WINDOW), patches(frames, self.PATCH, self.PATCH)
-        return mx.concatenate([part.flatten(2) for part in parts], axis=2)
+        return library(frames).concatenate([merge(part, 2) for part in parts], axis=2)
 
-    def embed(self, taps: mx.array) -> mx.array:
-        windows = mx.unflatten(taps[..., : self.split] * self._gains, 3, (self.places, -1))
-        motion = self.motion(windows.swapaxes(2, 3).flatten(3))
-        look = self.appearance(mx.unflatten(taps[:, :, 0, self.split :], 2, (self.places, -1)))
-        return self.project(mx.concatenate([relu(m).mean(axis=2) for m in (motion, look)], axis=2))
+    def embed(self, taps: Tensor) -> Tensor:
+        clips, steps, count, _ = taps.shape
+        windows = (taps[..., : self.split] * self._gains).reshape(
+            clips, steps, count, self.places, -1
+        )
+        motion = self.motion(merge(windows.swapaxes(2, 3), 3))
+        look = self.appearance(taps[:, :, 0, self.split :].reshape(clips, steps, self.places, -1))
+        pooled = [relu(maps).mean(axis=2) for maps in (motion, look)]
+        return self.project(library(taps).concatenate(pooled, axis=2))
 
 
 class VectorEncoder(Encoder):
@@ -160,11 +168,11 @@ class VectorEncoder(Encoder):
         self.down = Linear(2 * config.width, config.width)
         self._gains = tap_gains(config, taps)
 
-    def features(self, frames: mx.array) -> mx.array:
+    def features(self, frames: Tensor) -> Tensor:
         return frames
 
-    def embed(self, taps: mx.array) -> mx.array:
-        return self.down(relu(self.up((taps * self._gains).flatten(2))))
+    def embed(self, taps: Tensor) -> Tensor:
+        return self.down(relu(self.up(merge(taps * self._gains, 2))))
 
 
 def tap_gains(config: ModelConfig, taps: int) -> mx.array:

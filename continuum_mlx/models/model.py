@@ -9,8 +9,10 @@ import numpy as np
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.models import inputs
+from continuum_mlx.models.arrays import on_numpy
 from continuum_mlx.models.network import Carry, Network
 from continuum_mlx.models.outputs import decode
+from continuum_mlx.scan import backends
 
 Prediction = dict[str, float | str]
 
@@ -63,18 +65,10 @@ class Model:
             if len(given) < size:
                 raise mismatch(part.start + len(given))
             asked = np.arange(0 if each else size - 1, size)
-            values, carry = self._advance(given, seconds[:, part], asked, carry)
+            values, carry = _advance(self.network, given, seconds[:, part], asked, carry)
             yield values
         if lazy and (surplus := sum(1 for _ in frames)):
             raise mismatch(count + surplus)
-
-    def _advance(
-        self, frames: Any, seconds: np.ndarray, asked: np.ndarray, carry: Carry
-    ) -> tuple[np.ndarray, Carry]:
-        frames = inputs.checked_frames(frames, self.frame_shape)
-        outputs, carry = self.network.advance(frames[None], seconds, asked[None], carry)
-        mx.eval(outputs, carry.memory, carry.states)  # or the carry would hold on to its history
-        return decode(outputs, self.config)[0], carry
 
     def _name(self, values: np.ndarray) -> Prediction:
         return {
@@ -88,6 +82,8 @@ class Stream:
 
     def __init__(self, model: Model) -> None:
         self._model, self._carry = model, Carry()
+        on_cpu = backends.choose("auto").name == "cpu"
+        self._network = on_numpy(model.network) if on_cpu else model.network
         self._span: tuple[float, float] | None = None  # the first and the latest timestamp
 
     def push(self, frame: Any, t: float) -> Prediction:
@@ -98,8 +94,17 @@ class Stream:
         inputs.check_order(latest, now, "this frame's")
         inputs.check_span(now - first, interval)
         frames = frame[None] if isinstance(frame, np.ndarray | mx.array) else [frame]
-        values, self._carry = self._model._advance(
-            frames, np.array([[now - first]]), np.zeros(1, int), self._carry
+        values, self._carry = _advance(
+            self._network, frames, np.array([[now - first]]), np.zeros(1, int), self._carry
         )
         self._span = first, now
         return self._model._name(values[0])
+
+
+def _advance(
+    network: Network, frames: Any, seconds: np.ndarray, asked: np.ndarray, carry: Carry
+) -> tuple[np.ndarray, Carry]:
+    frames = inputs.checked_frames(frames, network.config.frame_shape)
+    outputs, carry = network.advance(frames[None], seconds, asked[None], carry)
+    mx.eval(outputs, carry.memory, carry.states)  # or the carry would hold on to its history
+    return decode(outputs, network.config)[0], carry

@@ -11,14 +11,17 @@ from mlx.utils import tree_reduce
 from continuum_mlx.data.batch import Batch
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.models import encoders
+from continuum_mlx.models.arrays import Tensor, library
 from continuum_mlx.models.backbones import SSMStack, States, Transformer
-from continuum_mlx.models.clocks import Clock, FilterClock, FrameClock, HoldClock, frame_gaps
+from continuum_mlx.models.clocks import Clock, FilterClock, FrameClock, HoldClock, Steps, frame_gaps
 from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.linear import Linear, matmul, relu
+from continuum_mlx.models.layers import Linear, RMSNorm, matmul, relu
 
 STRETCH_STEPS = 256  # about how many steps are planned and run at once
 # Irrational, so that no frame rate puts frames on ticks, where rounding would decide their order.
 TICK_PHASE = (3 - 5**0.5) / 2
+# In durations of a training clip: `invariant` is told how recently the clip began, on these scales.
+AGE_SCALES = (1 / 16, 1 / 4, 1)
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Carry:
     """All that a recurrent arm keeps of the frames so far."""
 
     time: np.ndarray | None = None  # (clips, 1): the last frame's, in training intervals
-    memory: mx.array | None = None  # the clock's
+    memory: Tensor | None = None  # the clock's
     states: States = None
 
 
@@ -38,9 +41,11 @@ class Network(nn.Module):
         taps = len(config.time_constants) if config.arm == "invariant" else 1
         self.encoder = encoders.BY_NAME[config.encoder](config, taps)
         self.backbone = Transformer(config) if config.arm == "transformer" else SSMStack(config)
-        self.norm = nn.RMSNorm(config.width)
+        self.norm = RMSNorm(config.width)
         self.hidden = Linear(config.width, config.width)
         self.head = Linear(config.width, sum(len(label.classes) or 1 for label in config.labels))
+        if config.arm == "invariant":
+            self.age = Linear(len(AGE_SCALES), config.width, bias=False)
         if config.arm == "dt_feature":  # made last, so that the other weights match its twins'
             self.dt_weight = mx.random.uniform(-0.1, 0.1, (config.width,))
 
@@ -93,39 +98,41 @@ class Network(nn.Module):
         """
         times = self._times(seconds, carry)
         steps = (clock or self.clock).plan(times, asked)
-        z, memory = self.encoder.features(self._standardise(frames)), carry.memory
-        if steps.weights is None or steps.remember is None:
-            taps = z[:, :, None]
-        else:
-            if memory is None:  # as if the first frame had always been there
-                memory = mx.pad(z[:, :1], [(0, 0), (self.clock.memory - 1, 0), (0, 0)])
-            sources = mx.concatenate([memory, z], axis=1)
-            weights = _floats(steps.weights.reshape(len(z), -1, sources.shape[1]))
-            taps = matmul(weights, sources, constant_a=True).reshape(*steps.weights.shape[:3], -1)
-            memory = _floats(steps.remember) @ sources
+        taps, memory = self._taps(self.encoder.features(self._standardise(frames)), steps, carry)
         x = self.encoder.embed(taps)
+        if steps.age is not None:
+            usual = self.config.scales.duration / self.config.scales.interval
+            x = x + self.age(self._floats(2 * np.exp(steps.age[..., None] / -usual / AGE_SCALES)))
         if "dt_weight" in self:
-            x = x + _floats(frame_gaps(times)[..., None]) * self.dt_weight
-        x, states = self.backbone(x, _floats(steps.dt), carry.states)
-        x = x.flatten(0, 1)[mx.array(steps.answers + np.arange(len(x))[:, None] * x.shape[1])]
+            x = x + self._floats(frame_gaps(times)[..., None]) * self.dt_weight
+        x, states = self.backbone(x, self._floats(steps.dt), carry.states)
+        answers = steps.answers + np.arange(len(x))[:, None] * x.shape[1]
+        x = x.reshape(-1, x.shape[2])[library(x).array(answers)]
         return self.head(relu(self.hidden(self.norm(x)))), Carry(times[:, -1:], memory, states)
+
+    def _taps(self, z: Tensor, steps: Steps, carry: Carry) -> tuple[Tensor, Tensor | None]:
+        """Each step's input, from the frames' features z, and the clock's next memory."""
+        if steps.weights is None or steps.remember is None:
+            return z[:, :, None], None
+        memory = carry.memory
+        if memory is None:  # as if the first frame had always been there
+            memory = library(z).pad(z[:, :1], [(0, 0), (self.clock.memory - 1, 0), (0, 0)])
+        sources = library(z).concatenate([memory, z], axis=1)
+        weights = self._floats(steps.weights.reshape(len(z), -1, sources.shape[1]))
+        taps = matmul(weights, sources, constant_a=True).reshape(*steps.weights.shape[:3], -1)
+        return taps, self._floats(steps.remember) @ sources
 
     def _times(self, seconds: np.ndarray, carry: Carry) -> np.ndarray:
         before = np.full((len(seconds), 1), np.nan) if carry.time is None else carry.time
         return np.concatenate([before, seconds / self.config.scales.interval], axis=1)
 
-    def _standardise(self, frames: np.ndarray) -> mx.array:
-        scales = self.config.scales
-        white = 255 if frames.dtype == np.uint8 and len(self.config.frame_shape) > 1 else 1
-        mean, spread = (
-            np.float32(white) * np.array(v, np.float32)
-            for v in (scales.input_mean, scales.input_spread)
-        )
-        return (mx.array(frames).astype(mx.float32) - mx.array(mean)) * mx.array(1 / spread)
+    def _standardise(self, frames: np.ndarray) -> Tensor:
+        scales, white = self.config.scales, 255 if frames.dtype == np.uint8 else 1
+        mean, spread = white * np.array([scales.input_mean, scales.input_spread])
+        return (self._floats(frames) - self._floats(mean)) * self._floats(1 / spread)
 
-
-def _floats(values: np.ndarray) -> mx.array:
-    return mx.array(values.astype(np.float32))
+    def _floats(self, values: np.ndarray) -> Tensor:
+        return library(self.head.weight).asarray(values.astype(np.float32, copy=False))
 
 
 def _clock(config: ModelConfig) -> Clock:

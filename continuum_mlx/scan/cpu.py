@@ -1,6 +1,7 @@
 """The `cpu` back end: runs the Numba kernels on MLX's memory, across threads, under `mx.grad`."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -25,6 +26,10 @@ def _views(*arrays: Optional) -> list[Array]:
             "values from it. Call selective_scan outside them (fold a mapped axis into the "
             'batch), or pass backend="reference", which works there but is far slower'
         )
+    return _contiguous(arrays)
+
+
+def _contiguous(arrays: Sequence[Any]) -> list[Array]:
     return [
         absent if array is None else np.ascontiguousarray(array)
         for array, absent in zip(arrays, ABSENT, strict=False)
@@ -39,14 +44,29 @@ def _plan(batch: int, channels: int, elements: int) -> tuple[int, int]:
     return shares, min(workers, batch * shares)
 
 
-def _forward(*inputs: Optional) -> tuple[mx.array, ...]:
-    views = _views(*inputs)
+def _run_forward(
+    views: list[Array], allocate: Callable[..., tuple[list[Any], list[Array]]]
+) -> list[Any]:
     (batch, length, channels), n = views[0].shape, views[3].shape[1]
     checkpoints = (batch, (length - 1) // CHUNK, n, -(-channels // LANES) * LANES)
-    results, result_views = new_outputs(views[0].shape, (batch, channels, n), checkpoints)
+    results, result_views = allocate(views[0].shape, (batch, channels, n), checkpoints)
     shares, workers = _plan(batch, channels, views[0].size * n)
     share_out(cpu_kernels.forward, (*views, *result_views, shares), batch * shares, workers)
-    return tuple(map(mx.asarray, results))
+    return results
+
+
+def scan_numpy(*inputs: Any) -> list[Any]:
+    """`scan` on float32 NumPy arrays, with no checks and no gradient."""
+
+    def allocate(*shapes: tuple[int, ...]) -> tuple[list[Array], list[Array]]:
+        results = [np.empty(shape, np.float32) for shape in shapes]
+        return results, results
+
+    return _run_forward(_contiguous(inputs), allocate)[:2]
+
+
+def _forward(*inputs: Optional) -> tuple[mx.array, ...]:
+    return tuple(map(mx.asarray, _run_forward(_views(*inputs), new_outputs)))
 
 
 _fused: Any = mx.custom_function(_forward)

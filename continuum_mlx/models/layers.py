@@ -1,4 +1,4 @@
-"""Matrix products that are fast on every machine.
+"""The basic layers, with matrix products that are fast on every machine.
 
 MLX's Linux CPU build multiplies with reference BLAS, tens of times slower than the OpenBLAS inside
 NumPy, so there large products go to NumPy. Unlike preloading another BLAS, this needs no compiler
@@ -12,6 +12,7 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
+from continuum_mlx.models.arrays import Tensor, library
 from continuum_mlx.scan.host import evaluate, new_outputs
 
 WORTH_A_DETOUR = 1 << 18  # multiplications; MLX finishes fewer before NumPy has the arrays
@@ -21,10 +22,11 @@ def uses_numpy() -> bool:
     return sys.platform == "linux" and mx.default_device().type == mx.cpu
 
 
-def matmul(a: mx.array, b: mx.array, *, constant_a: bool = False) -> mx.array:
+def matmul(a: Tensor, b: Tensor, *, constant_a: bool = False) -> Tensor:
     """`a @ b`, for the same leading axes on both. `constant_a` saves computing a's gradient."""
-    large = a.size * b.shape[-1] >= WORTH_A_DETOUR and a.dtype == b.dtype == mx.float32
-    if large and uses_numpy() and evaluate(a, b):
+    large = a.size * b.shape[-1] >= WORTH_A_DETOUR and a.dtype == b.dtype
+
+    if large and library(a) is mx and a.dtype == mx.float32 and uses_numpy() and evaluate(a, b):
         return _product_with_constant(a, b) if constant_a else _product(a, b)
     return a @ b
 
@@ -59,11 +61,23 @@ class Linear(nn.Linear):
         super().__init__(inputs, outputs, bias)
         self.reads_data = reads_data
 
-    def __call__(self, x: mx.array) -> mx.array:
-        y = matmul(x.flatten(0, -2), self.weight.T, constant_a=self.reads_data)
+    def __call__(self, x: Tensor) -> Tensor:
+        y = matmul(x.reshape(-1, x.shape[-1]), self.weight.T, constant_a=self.reads_data)
         return (y + self.bias if "bias" in self else y).reshape(*x.shape[:-1], -1)
 
 
-def relu(x: mx.array) -> mx.array:
+class RMSNorm(nn.RMSNorm):
+    def __call__(self, x: Tensor) -> Tensor:
+        if library(x) is mx:
+            return super().__call__(x)
+        return x * self.weight / np.sqrt(np.vecdot(x, x)[..., None] / x.shape[-1] + self.eps)
+
+
+def relu(x: Tensor) -> Tensor:
     """`nn.relu` is compiled on first use, which on Linux needs a C++ compiler and a second."""
-    return mx.maximum(x, 0)
+    return library(x).maximum(x, 0)
+
+
+def merge(x: Tensor, first: int) -> Tensor:
+    """Join the axes from `first` on into one."""
+    return x.reshape(*x.shape[:first], -1)
