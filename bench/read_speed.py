@@ -4,10 +4,6 @@ python bench/read_speed.py [--save]    --save also writes results/read_speed.jso
 """
 
 import argparse
-import json
-import os
-import platform
-import resource
 import statistics
 import subprocess
 import sys
@@ -20,9 +16,9 @@ from pathlib import Path
 import av
 import numpy as np
 from av.video.reformatter import Interpolation
+from measure import peak_megabytes, save
 
 from continuum_mlx import read_clip
-from continuum_mlx.files import write_text
 from continuum_mlx.footage.sample_folder import write_samples
 from continuum_mlx.footage.sampling import pick_frames
 
@@ -33,7 +29,6 @@ REPEATS = 3
 MODEL_SHAPE = (48, 88, 3)
 # The reader's own scaling, so that both sides make the same pixels.
 AREA = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-RESULTS = Path(__file__).parents[1] / "results" / "read_speed.json"
 
 
 def make_clip(folder: Path, height: int, width: int, seconds: int) -> Path:
@@ -94,13 +89,6 @@ def compare(case: str, plain: Callable[[], int], ours: Callable[[], int]) -> dic
     return {"case": case, "frames": frames, **times}
 
 
-def peak_megabytes() -> float:
-    if sys.platform == "darwin":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    # On Linux, ru_maxrss starts from the parent's size.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-
-
 def memory(folder: Path, minutes: int) -> dict[str, object]:
     command = [sys.executable, __file__, "--peak-of", make_clip(folder, 180, 320, 60 * minutes)]
     peak = float(subprocess.run(command, check=True, capture_output=True).stdout)
@@ -143,9 +131,7 @@ def main() -> None:
         ]
         peaks = [memory(folder, minutes) for minutes in (6, 60)]
     if args.save:
-        machine = {"platform": platform.platform(), "cores": os.cpu_count(), "av": av.__version__}
-        report = {"machine": machine, "speed": speed, "memory": peaks}
-        write_text(RESULTS, json.dumps(report, indent=2) + "\n")
+        save("read_speed", {"speed": speed, "memory": peaks}, "av")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from continuum_mlx.data.resample import held_indices
 
 # A longer gap keeps only its last ticks, and the first of them steps over the rest.
 MAX_TICKS_PER_GAP = 256
-TRAINING_STRETCH = (0.4, 1.3)  # of the time constants
+TRAINING_STRETCH = (0.4, 1.25)  # of the time constants
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,8 @@ class FilterClock(_Metronome):
     For each time constant, lag' = -lag / tau + z' is the scan's recurrence with the held input z',
     and z - lag is z smoothed. Being linear, it unrolls into one matrix for all features.
 
-    The first tap is the least smoothed z. The others are velocities: differences between
-    neighbouring lags, in which the newest frame's own noise cancels. Remembers the lags, then z.
+    The first tap is the least smoothed z. Any other is a velocity: the difference of neighbouring
+    lags, in which the newest frame's own noise cancels. Remembers the lags, then z.
     """
 
     time_constants: tuple[float, ...]

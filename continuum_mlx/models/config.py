@@ -40,7 +40,7 @@ class ModelConfig:
     depth: int = 3
     # Of `invariant`, in training intervals: its clock's period and its filters' time constants.
     tick: float = 0.5
-    time_constants: tuple[float, ...] = (0.3, 0.45)
+    time_constants: tuple[float, ...] = (0.35, 0.5)
 
 
 def model_config(arm: str, encoder: str, frame_shape: tuple[int, ...], **data: Any) -> ModelConfig:

@@ -22,7 +22,7 @@ from continuum_mlx.training.task import TrainingTask
 DECAY_SHARE = 0.7
 AVERAGE_OVER = 100  # steps
 MOST_DROPPED = 0.7
-MOST_NOISE = 3  # times the spread of the pixels
+MOST_NOISE = 4  # times the spread of the pixels
 
 Step = tuple[Batch, np.ndarray, Clock]  # clips, targets, and the clock to run them on
 

@@ -1,0 +1,129 @@
+"""Times every scan back end on this machine beside the peers that are installed.
+
+python bench/scan_speed.py            writes results/scan_speed_BACKEND.json
+python bench/scan_speed.py --quick    three shapes, and writes nothing
+"""
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+from typing import Any
+
+import continuum_mlx  # noqa: F401 (before NumPy, as in the command line)
+
+# isort: split
+import scan_contenders
+from measure import in_fresh_process, median_seconds, peak_megabytes, save
+
+# (batch, length, channels, n)
+QUICK = [(32, 16, 256, 16), (8, 96, 256, 16), (2, 2048, 256, 16)]
+SHAPES = [
+    (1, 16, 48, 4),
+    (1, 256, 50, 8),
+    (4, 64, 100, 16),
+    *QUICK,
+    (64, 16, 1024, 4),
+    (64, 128, 75, 8),
+    (3, 500, 333, 24),
+    (4, 256, 1021, 64),
+    (16, 1024, 512, 16),
+    (1, 4096, 1024, 32),
+    (1, 65536, 48, 4),
+    (1, 65536, 130, 16),
+]
+LENGTHS = [(1, length, 64, 16) for length in (1000, 10_000, 100_000, 1_000_000)]
+DECAYS = ("usual", "strong decay", "fading through denormals")
+UNFUSED_LIMITS = {"elements": 1 << 22, "length": 256}
+PASSES = ("forward", "both")
+
+Row = dict[str, Any]
+
+
+def measure(name: str, variant: int, shape: list[int], case: str) -> Row:
+    """Seconds a call, and the growth of peak memory over the inputs, outputs included."""
+    import mlx.core as mx
+
+    prepare = scan_contenders.installed()[name].variants[variant]
+    for call in prepare(scan_contenders.make_inputs((1, 32, 32, shape[3]))):
+        call()  # loads the libraries and their compilers
+    inputs = scan_contenders.make_inputs(shape, case)
+    calls, row = prepare(inputs), {}
+    on_gpu = mx.default_device().type == mx.gpu and name not in ("JAX lax.scan", "mambapy")
+    peak = (lambda: mx.get_peak_memory() / 1e6) if on_gpu else peak_megabytes
+    before = peak()
+    for which, call in zip(PASSES, calls, strict=True):
+        row[which] = {"seconds": median_seconds(call), "peak_mb": peak() - before}
+    return row
+
+
+def race(shape: tuple[int, ...], names: list[str], case: str = "usual") -> Row:
+    found = {}
+    elements = math.prod(shape)
+    small = elements <= UNFUSED_LIMITS["elements"] and shape[1] <= UNFUSED_LIMITS["length"]
+    print(f"\n{shape}, {case}: million state elements a second, peak MB; forward, then both passes")
+    for name in names:
+        contender = scan_contenders.installed()[name]
+        if not (contender.fused or small):
+            continue
+        try:
+            jobs = [[name, variant, shape, case] for variant in range(len(contender.variants))]
+            rows = [in_fresh_process(__file__, job) for job in jobs]
+        except subprocess.CalledProcessError:
+            if contender.ours:
+                raise
+            print(f"  {name:24} failed on this shape")
+            continue
+        found[name] = {p: min((row[p] for row in rows), key=lambda r: r["seconds"]) for p in PASSES}
+        cells = (
+            f"{elements / r['seconds'] / 1e6:10.1f} {r['peak_mb']:8.1f}"
+            for r in found[name].values()
+        )
+        print(f"  {name:24}", *cells, flush=True)
+    return {"shape": shape, "case": case, "contenders": found}
+
+
+def speedups(row: Row, ours: str, peers: list[str]) -> dict[str, float]:
+    times = row["contenders"]
+    return {
+        p: min(times[peer][p]["seconds"] for peer in peers if peer in times)
+        / times[ours][p]["seconds"]
+        for p in PASSES
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.job:
+        print(json.dumps(measure(*args.job)))
+        return
+    from continuum_mlx.scan import backends
+
+    ours, contenders = backends.choose("auto").name, scan_contenders.installed()
+    peers = [name for name, contender in contenders.items() if not contender.ours]
+    rows = [race(shape, list(contenders)) for shape in (QUICK if args.quick else SHAPES)]
+    raced = [row for row in rows if set(peers) & set(row["contenders"])]
+    print(f"\n{ours} over the fastest of {', '.join(peers)}: forward, then both passes")
+    for row in raced:
+        row["speedup"] = speedups(row, ours, peers)
+        print(f"  {row['shape']!s:24}", *(f"{ratio:7.2f}x" for ratio in row["speedup"].values()))
+    means = {p: statistics.geometric_mean(row["speedup"][p] for row in raced) for p in PASSES}
+    print(f"  {'geometric mean':24}", *(f"{ratio:7.2f}x" for ratio in means.values()))
+    if args.quick:
+        return
+    report = {"backend": ours, "shapes": rows, "geometric_mean": means}
+    report["lengths"] = [race(shape, [ours]) for shape in LENGTHS]
+    report["decays"] = [race(QUICK[-1], [ours], case) for case in DECAYS]
+    if ours == "cpu":
+        from cpu_limits import limits
+
+        report["limits"] = limits()
+    save(f"scan_speed_{ours}", report, "mlx", *["jax"] * ("JAX lax.scan" in peers))
+
+
+if __name__ == "__main__":
+    main()
