@@ -9,7 +9,7 @@ import pytest
 from oracle import assert_close, check_forward, make_inputs, to_numpy
 
 from continuum_mlx import ContinuumError, SSMBlock, selective_scan
-from continuum_mlx.scan import backends, gpu, reference
+from continuum_mlx.scan import backends, gpu, host, reference
 
 SHAPE = (2, 6, 5, 3)
 
@@ -131,3 +131,11 @@ def test_the_block_is_the_same_in_any_unit_of_time():
         mx.random.seed(0)
         outputs.append(SSMBlock(8, memory=(0.1 * unit, 10 * unit))(x, dt * unit)[0])
     assert_close(outputs[0], to_numpy(outputs[1]), 1e-5)
+
+
+@pytest.mark.parametrize(("limit", "after"), [(32 << 20, 40 << 20), (1 << 20, 1 << 20)])
+def test_a_large_result_raises_only_the_default_cache_limit(limit, after, monkeypatch):
+    monkeypatch.setattr(host, "_cache_limit", 32 << 20)
+    before = mx.set_cache_limit(limit)
+    host.new_outputs((5 << 20,))
+    assert mx.set_cache_limit(before) == after

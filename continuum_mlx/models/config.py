@@ -42,6 +42,10 @@ class ModelConfig:
     tick: float = 0.5
     time_constants: tuple[float, ...] = (0.35, 0.5)
 
+    def __post_init__(self) -> None:
+        if self.arm not in ARMS or self.encoder not in ENCODERS:
+            raise ContinuumError(f"there is no arm {self.arm!r} with an encoder {self.encoder!r}")
+
 
 def model_config(arm: str, encoder: str, frame_shape: tuple[int, ...], **data: Any) -> ModelConfig:
     """An arm at its standard size. `data` are the labels, the scales and the feature names."""

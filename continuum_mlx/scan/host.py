@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 # Below this many elements, copying a result into MLX is quicker than asking MLX for its memory.
 COPY_LIMIT = 1 << 17
+MAX_CACHE = 2 << 30
+_cache_limit = 32 << 20  # the default of MLX's CPU build, until we raise it
 
 
 def evaluate(*arrays: mx.array | None) -> bool:
@@ -28,8 +30,23 @@ def evaluate(*arrays: mx.array | None) -> bool:
     return True
 
 
+def _make_room_in_cache(size: int) -> None:
+    """Let MLX reuse results of this many bytes, unless the caller has set a limit of their own.
+
+    Otherwise each call gets fresh pages from the system, which takes as long as the scan itself.
+    """
+    global _cache_limit
+    wanted = min(2 * size, MAX_CACHE)
+    if wanted > _cache_limit:
+        if (previous := mx.set_cache_limit(wanted)) == _cache_limit:
+            _cache_limit = wanted
+        else:
+            mx.set_cache_limit(previous)
+
+
 def new_outputs(*shapes: tuple[int, ...]) -> tuple[list[Any], list[Array]]:
     """Memory for float32 results: what to give `mx.asarray` once they are filled, and views."""
+    _make_room_in_cache(4 * sum(map(math.prod, shapes)))
     results = [
         np.empty(shape, np.float32) if math.prod(shape) < COPY_LIMIT else mx.zeros(shape)
         for shape in shapes
