@@ -17,7 +17,8 @@ install: .venv/installed
 # --resume picks up an interrupted demo, and skips the training of a finished one.
 demo: install
 	for arm in continuum status_quo invariant; do \
-		$(BIN)/continuum-mlx train --arm $$arm --steps $(DEMO_STEPS) --out runs/demo-$$arm --resume || exit; \
+		$(BIN)/continuum-mlx train --arm $$arm --steps $(DEMO_STEPS) --batch-size 16 \
+			--out runs/demo-$$arm --resume || exit; \
 	done
 	$(BIN)/continuum-mlx eval runs/demo-continuum runs/demo-status_quo runs/demo-invariant \
 		--fps 2 4 8 12 24 --episodes 100 --plot runs/demo.png

@@ -63,7 +63,7 @@ def stream(arm: str, frames: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=5000, help="to stream through invariant")
+    parser.add_argument("--frames", type=int, default=5000, help="of the check on memory")
     parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.job:
@@ -78,12 +78,9 @@ def main() -> None:
     steps = {arm: {"fused": run("step", arm, False)} for arm in ARMS}
     for arm in ("invariant", "continuum"):
         steps[arm]["stock"] = run("step", arm, True)
-    streams = {
-        arm: run("stream", arm, args.frames if arm == "invariant" else 5000)
-        for arm in ARMS
-        if arm != "transformer"
-    }
-    save("model_speed", {"steps": steps, "streams": streams}, "mlx")
+    streams = {arm: run("stream", arm, 5000) for arm in ARMS if arm != "transformer"}
+    long = run("stream", "invariant", args.frames)
+    save("model_speed", {"steps": steps, "streams": streams, "long_stream": long}, "mlx")
 
 
 if __name__ == "__main__":

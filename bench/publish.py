@@ -141,7 +141,7 @@ def model_speed() -> str:
             f"{stream['frames_per_second']:,.0f}" if stream else "",
             f"{stream['day_gap_seconds'] * 1e3:.1f}" if stream else "",
         ])  # fmt: skip
-    long = report["streams"]["invariant"]
+    long = report["long_stream"]
     headings = [
         "Arm",
         "Parameters",
@@ -208,6 +208,7 @@ def ball_targets() -> str:
 
     accuracy = _sweep(run, "uniform", "accuracy", "speed", 2, 24)
     bounce = [e for s in ("uniform", "jittered") for e in errors(s, 4, "bounce_time")]
+    gappy_bounce = errors("bursty", 4, "bounce_time") + errors("poisson", 4, "bounce_time")
     at_most = [
         ("Speed error, uniform, 2 to 60 fps: worst", max(errors("uniform", 2)), 0.015),
         ("Jittered from 2 fps: worst", max(errors("jittered", 2)), 0.020),
@@ -223,6 +224,7 @@ def ball_targets() -> str:
             0.02,
         ),
         ("Bounce-time error, uniform or jittered from 4 fps: worst", max(bounce), 0.028),
+        ("The same, bursty or Poisson", max(gappy_bounce), 0.028),
         ("Rise of the speed error from any rate to a higher one: worst", worst_rise("uniform"), 0),
         ("The same with frame noise of 0.25", worst_rise("noisy"), 0),
         ("Minutes of training", run["training_seconds"] / 60, 10),
@@ -274,16 +276,13 @@ def flies_irregular() -> str:
                 f"{errors[-1][0]:.1f} ({max(uniform):.3g} fps)",
                 f"{uniform[5]:.1f}",
                 f"{dropped[5]:.1f}",
-                f"{run['training_seconds']:.0f} s",
             ]
         )
     changes = [copy / original - 1 for original, copy in zip(*errors, strict=True)]
     rows.append(
-        ["Change (goal: within 20%)", *(f"{c:+.0%}, {verdict(c <= 0.2)}" for c in changes), "", ""]
+        ["Change (goal: within 20%)", *(f"{c:+.0%}, {verdict(c <= 0.2)}" for c in changes), ""]
     )
-    return table(
-        ["Error, px/s", "Every frame", "5 fps", "Random frames, 5 a second", "Training"], rows
-    )
+    return table(["Error, px/s", "Every frame", "5 fps", "Random frames, 5 a second"], rows)
 
 
 def filled(page: Path) -> str:

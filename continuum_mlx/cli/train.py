@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--seed", type=whole(0, 2**32 - 1), help="default 0")
     add("--batch-size", type=whole(1, 4096), help=f"default {TRAINING['batch_size']}")
-    add("--learning-rate", type=positive, help=f"default {TRAINING['learning_rate']}")
+    rates = "default {learning_rate} for invariant, else {baseline_learning_rate}"
+    add("--learning-rate", type=positive, help=rates.format(**TRAINING))
     add("--encoder", choices=ENCODERS, help="default: the one that suits the data")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in that folder")
@@ -45,6 +46,8 @@ def run(args: argparse.Namespace) -> None:
     recipe = runs.Recipe(**given)
     if (recipe.data, recipe.arm, args.steps) == ("ball", "invariant", None):
         recipe = replace(recipe, steps=INVARIANT_BALL_STEPS)
+    if recipe.arm != "invariant" and args.learning_rate is None:
+        recipe = replace(recipe, learning_rate=TRAINING["baseline_learning_rate"])
     folder = args.out or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
     if args.resume and (folder / runs.CONFIG).exists():
         recipe = replace(runs.read_config(folder).recipe, **given)

@@ -49,6 +49,13 @@ class PatchEncoder(Encoder):
         self.fine = Linear(math.prod(self.patch) * channels, 32, reads_data=True)
         self.coarse = Linear(4 * 32, 64)
         self.whole = Linear(self.GRID**2 // 4 * 64, config.width)
+        # Starting from sums and moments, the features already say where things are. From a random
+        # start, training spends hundreds of steps before it sees any motion.
+        mixture = mx.random.normal((config.width, 3, 64), scale=0.05)
+        basis = moments(self.GRID // 2, self.GRID // 2) * mx.array([[1], [4 / 3], [4 / 3]])
+        self.whole.weight = merge(basis.T @ mixture, 1)
+        for layer in (self.fine, self.coarse, self.whole):
+            layer.bias = mx.zeros_like(layer.bias)
         self.mix = Linear(taps * config.width, config.width) if taps > 1 else nn.Identity()
 
     def features(self, frames: Tensor) -> Tensor:
