@@ -160,11 +160,17 @@ def model_speed() -> str:
 def read_speed() -> str:
     report = result("read_speed")
     rows = [
-        [r["case"], f"{r['plain_s']:.2f}", f"{r['ours_s']:.2f}", f"{r['speedup']:.2f}x"]
-        for r in report["speed"]
+        [
+            r["case"],
+            f"{r['plain_s']:.2f}",
+            f"{r['ours_s']:.2f}",
+            f"{r['speedup']:.2f}x",
+            f"{goal}x: {verdict(r['speedup'] >= goal)}",
+        ]
+        for r, goal in zip(report["speed"], (1, 1, 2), strict=True)
     ]
     peaks = "; ".join(f"{row['peak_mb']:.0f} MB for {row['case']}" for row in report["memory"])
-    headings = ["Job", "Plain loop, s", "Ours, s", "Speed-up"]
+    headings = ["Job", "Plain loop, s", "Ours, s", "Speed-up", "Goal"]
     return f"{table(headings, rows)}\n\n{measured_on(report)} Peak memory: {peaks}."
 
 
