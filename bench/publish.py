@@ -275,20 +275,23 @@ def flies_irregular() -> str:
     for name, title in (("flies", "Original"), ("flies_variable_rate", "Variable-rate copy")):
         (run,) = result(name)["runs"]
         uniform, dropped = (_sweep(run, s, "mae", "speed") for s in ("uniform", "dropped"))
-        errors.append((uniform[max(uniform)], uniform[5]))
+        trained = run["trained_fps"]  # not exactly 5 on an irregular clock
+        errors.append((uniform[max(uniform)], uniform[trained]))
         rows.append(
             [
                 title,
                 f"{errors[-1][0]:.1f} ({max(uniform):.3g} fps)",
-                f"{uniform[5]:.1f}",
-                f"{dropped[5]:.1f}",
+                f"{uniform[trained]:.1f} ({trained:.3g} fps)",
+                f"{dropped[trained]:.1f}",
             ]
         )
     changes = [copy / original - 1 for original, copy in zip(*errors, strict=True)]
     rows.append(
         ["Change (goal: within 20%)", *(f"{c:+.0%}, {verdict(c <= 0.2)}" for c in changes), ""]
     )
-    return table(["Error, px/s", "Every frame", "5 fps", "Random frames, 5 a second"], rows)
+    return table(
+        ["Error, px/s", "Every frame", "The training rate", "As many frames, at random"], rows
+    )
 
 
 def filled(page: Path) -> str:

@@ -75,7 +75,13 @@ def _table(title: str, columns: list[tuple[str, Measure, Report]]) -> Table:
 
 
 def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}" if 1e-3 <= value < 10 else f"{value:.4g}"
+    return (
+        ""
+        if value is None
+        else f"{value:.3f}"
+        if value == 0 or 1e-3 <= value < 10
+        else f"{value:.4g}"
+    )
 
 
 def plot(reports: Sequence[Report], path: Path) -> None:
