@@ -18,7 +18,7 @@ from clips import write_video
 
 from continuum_mlx import ContinuumError, load, read_clip
 from continuum_mlx.cli.main import main
-from continuum_mlx.training import loop, runs
+from continuum_mlx.training import loop, runs, trainer
 
 QUICK = ("--steps", 4, "--batch-size", 4)
 
@@ -171,7 +171,7 @@ def test_a_run_is_never_replaced_unasked(trained, tracks, tmp_path, cli):
 
 
 def fail_with_nan(monkeypatch):
-    monkeypatch.setattr(loop, "loss", lambda outputs, *_: outputs.sum() * mx.nan)
+    monkeypatch.setattr(trainer, "loss", lambda outputs, *_: outputs.sum() * mx.nan)
 
 
 def fail_with_a_full_disk(monkeypatch):
@@ -187,15 +187,15 @@ def fail_with_a_full_disk(monkeypatch):
     ("fail", "message"), [(fail_with_nan, "stopped being finite"), (fail_with_a_full_disk, "space")]
 )
 def test_a_fault_keeps_the_last_good_checkpoint(fail, message, tracks, tmp_path, monkeypatch, cli):
-    draw = loop.Trainer.update
+    real = trainer.Trainer.update
 
     def update(self, step, data):
         if step == 2:
             fail(monkeypatch)
-        return draw(self, step, data)
+        return real(self, step, data)
 
     monkeypatch.setattr(loop, "VALIDATE_EVERY", 2)
-    monkeypatch.setattr(loop.Trainer, "update", update)
+    monkeypatch.setattr(trainer.Trainer, "update", update)
     options = ("--data", tracks / "test.csv", "--out", tmp_path, *QUICK)
     assert message in cli("train", *options, status=1).err
     assert runs.read_arrays(tmp_path / runs.CHECKPOINT)[1]["step"] == 2
