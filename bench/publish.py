@@ -152,8 +152,8 @@ def model_speed() -> str:
     ]
     return (
         f"{table(headings, rows)}\n\n{measured_on(report)} Streaming through `invariant`, the "
-        f"process peaked at {long['early_peak_mb']:.1f} MB after 1,000 frames and at "
-        f"{long['peak_mb']:.1f} MB after {long['frames']:,} more."
+        f"process peaked at {long['early_peak_mb']:.0f} MB after 1,000 frames and at "
+        f"{long['peak_mb']:.0f} MB after {long['frames']:,} more."
     )
 
 
