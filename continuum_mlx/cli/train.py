@@ -8,10 +8,7 @@ from pathlib import Path
 
 from continuum_mlx.cli.values import positive, whole
 from continuum_mlx.models.config import ARMS, ENCODERS
-from continuum_mlx.training.protocol import TRAINING
-
-# The default model's steps are cheap, and the ball never runs out of fresh episodes.
-INVARIANT_BALL_STEPS = 6000
+from continuum_mlx.training.protocol import INVARIANT_BALL_STEPS, TRAINING
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,11 +40,7 @@ def run(args: argparse.Namespace) -> None:
         args.data = str(Path(args.data).absolute())
     given = {field.name: getattr(args, field.name) for field in fields(runs.Recipe)}
     given = {name: value for name, value in given.items() if value is not None}
-    recipe = runs.Recipe(**given)
-    if (recipe.data, recipe.arm, args.steps) == ("ball", "invariant", None):
-        recipe = replace(recipe, steps=INVARIANT_BALL_STEPS)
-    if recipe.arm != "invariant" and args.learning_rate is None:
-        recipe = replace(recipe, learning_rate=TRAINING["baseline_learning_rate"])
+    recipe = runs.Recipe.with_defaults(**given)
     folder = args.out or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
     if args.resume and (folder / runs.CONFIG).exists():
         recipe = replace(runs.read_config(folder).recipe, **given)

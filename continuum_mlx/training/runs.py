@@ -19,7 +19,7 @@ from continuum_mlx.files import atomic_path, write_text
 from continuum_mlx.models.config import ARMS, DataScales, ModelConfig
 from continuum_mlx.models.model import Model
 from continuum_mlx.models.network import Network
-from continuum_mlx.training.protocol import TRAINING
+from continuum_mlx.training.protocol import INVARIANT_BALL_STEPS, TRAINING
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, CHECKPOINT = "config.json", "weights.safetensors", "checkpoint.safetensors"
@@ -38,6 +38,16 @@ class Recipe:
     seed: int = 0
     batch_size: int = TRAINING["batch_size"]
     learning_rate: float = TRAINING["learning_rate"]
+
+    @classmethod
+    def with_defaults(cls, **given: Any) -> "Recipe":
+        """Whatever is not given takes the default for this arm and data."""
+        plain = cls(**given)
+        if plain.arm != "invariant":
+            given.setdefault("learning_rate", TRAINING["baseline_learning_rate"])
+        elif plain.data == "ball":
+            given.setdefault("steps", INVARIANT_BALL_STEPS)
+        return cls(**given)
 
 
 @dataclass(frozen=True)
