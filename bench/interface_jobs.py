@@ -56,11 +56,11 @@ def step(contender: str, arm: str, clips: int, budget: float = 1.5) -> dict[str,
     if contender != "ours":
         import step_peers
 
-        update = getattr(step_peers, contender)(*_for_a_peer(trainer.network, data))
+        update = getattr(step_peers, contender)(*_for_a_peer(trainer.network(), data))
     return {
         "first_loss": update(),
         "seconds": median_seconds(update, budget),
-        "parameters": trainer.network.parameter_count,
+        "parameters": trainer.network().parameter_count,
     }
 
 

@@ -9,9 +9,11 @@ import pytest
 from mlx.utils import tree_flatten, tree_map
 
 from continuum_mlx.data.batch import Batch
-from continuum_mlx.models import plans
+from continuum_mlx.models import backbones, plans
 from continuum_mlx.models.config import ARMS
+from continuum_mlx.scan import backends
 from continuum_mlx.training import trainer
+from continuum_mlx.training.descent import joined
 from continuum_mlx.training.loop import configure, open_task
 from continuum_mlx.training.runs import Recipe
 
@@ -20,34 +22,30 @@ TINY = {"width": 8, "channels": 8, "n": 2, "depth": 1}
 
 @pytest.fixture
 def build(monkeypatch):
-    def built(arm, compiled, backend="auto", batch_size=2):
+    def built(arm, compiled=False):
         monkeypatch.setattr(trainer, "compiles", lambda: compiled)
-        recipe = Recipe.with_defaults(arm=arm, fps=1, steps=10, batch_size=batch_size, drop=0.7)
+        recipe = Recipe.with_defaults(arm=arm, fps=1, steps=10, batch_size=2, drop=0.7)
         task = open_task(recipe)
-        made = trainer.Trainer(configure(recipe, task, TINY), task)
-        for block in made.network.backbone.blocks:
-            block.backend = backend
-        return made
+        return trainer.Trainer(configure(recipe, task, TINY), task)
 
     return built
-
-
-def flat(network):
-    return np.concatenate([np.ravel(array) for _, array in tree_flatten(network.parameters())])
 
 
 @pytest.mark.skipif(
     sys.platform == "linux" and not shutil.which("g++"), reason="mx.compile needs g++ on a CPU"
 )
-def test_the_compiled_step_learns_what_the_plain_one_does(build):
+@pytest.mark.parametrize("arm", ["invariant", "transformer"])
+def test_the_compiled_step_learns_what_the_plain_one_does(arm, build, monkeypatch):
     """A wait for the device inside the step would raise here, since a trace has no values."""
-    plain, compiled = build("invariant", False), build("invariant", True, "reference")
-    start = flat(plain.network)
+    monkeypatch.setattr(backends, "choose", lambda _: backends.unchecked("reference"))
+    plain, compiled = build(arm), build(arm, compiled=True)
+    backbones.positions.cache_clear()  # so that the trace is the first to ask
+    start = joined(plain.network())
     for step in range(3):
-        losses = [each.update(step, each.draw(step)) for each in (plain, compiled)]
-        assert losses[1] == pytest.approx(losses[0], rel=1e-4)
-    for name in ("network", "averaged"):
-        want, got = (flat(getattr(each, name)) for each in (plain, compiled))
+        losses = [each.update(step, each.draw(step)) for each in (compiled, plain)]
+        assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+    for averaged in (False, True):
+        want, got = (joined(each.network(averaged)) for each in (plain, compiled))
         assert np.linalg.norm(got - want) < 1e-2 * np.linalg.norm(want - start)
 
 
@@ -55,7 +53,7 @@ def test_the_compiled_step_learns_what_the_plain_one_does(build):
 @pytest.mark.parametrize("arm", ARMS)
 def test_padding_to_round_shapes_changes_no_answer(arm, each, build, monkeypatch):
     monkeypatch.setattr(plans, "STRETCH_STEPS", 8)
-    network, rng = build(arm, False).network, np.random.default_rng(0)
+    network, rng = build(arm).network(), np.random.default_rng(0)
     batch = Batch.of(
         [(rng.random((n, 32, 32, 1), np.float32), rng.uniform(0, 2, n).cumsum()) for n in (17, 6)]
     )

@@ -13,7 +13,6 @@ from continuum_mlx.data import ball
 from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.labels import Label
 from continuum_mlx.models import layers, plans
-from continuum_mlx.models import model as model_module
 from continuum_mlx.models.clocks import FilterClock
 from continuum_mlx.models.config import ARMS, ENCODERS, DataScales, model_config
 from continuum_mlx.models.model import Model
@@ -165,18 +164,15 @@ def test_a_stream_equals_predict_through_repeats_and_a_gap_of_a_day(arm):
 
 
 @pytest.mark.parametrize("encoder", SHAPES)
-def test_a_stream_equals_predict_with_every_encoder(encoder):
+def test_a_stream_equals_predict_with_every_encoder(encoder, either_library):
     model, (frames, times) = make("invariant", encoder), clip(9, encoder)
     stream = model.stream()
     pushed = [stream.push(frame, t) for frame, t in zip(frames, times, strict=True)]
     assert same(pushed[-1], model.predict(frames, times))
 
 
-@pytest.mark.parametrize("numpy", [True, False])
 @pytest.mark.parametrize("arm", RECURRENT)
-def test_a_stream_keeps_constant_memory(arm, numpy, monkeypatch):
-    if not numpy:  # as on a GPU
-        monkeypatch.setattr(model_module, "on_numpy", lambda network: network)
+def test_a_stream_keeps_constant_memory(arm, either_library):
     stream, used = make(arm).stream(), np.zeros(120)
     tracemalloc.start()
     for k, frame in enumerate(clip(120)[0]):
@@ -236,10 +232,13 @@ def test_bad_clips_are_refused(edit, message):
         make("invariant", "motion").predict(*edit(*clip(5, "motion")))
 
 
-@pytest.mark.parametrize("lead", [(), (3,)])
-def test_large_products_and_their_gradients(lead):
-    rng = np.random.default_rng(0)
-    a, b, dy = (rng.normal(size=(*lead, *s)) for s in ((600, 40), (40, 300), (600, 300)))
-    (y,), (da, db) = mx.vjp(layers.matmul, [mx.array(a), mx.array(b)], [mx.array(dy)])
-    for got, want in ((y, a @ b), (da, dy @ b.swapaxes(-1, -2)), (db, a.swapaxes(-1, -2) @ dy)):
+def test_large_products_and_their_gradients():
+    rng, layer = np.random.default_rng(0), layers.Linear(40, 300, bias=False)
+    x, weight, dy = (rng.normal(size=shape) for shape in ((600, 40), (300, 40), (600, 300)))
+    (y,), (dx, dweight) = mx.vjp(
+        lambda x, weight: layer.update({"weight": weight})(x),
+        [mx.array(x), mx.array(weight)],
+        [mx.array(dy)],
+    )
+    for got, want in ((y, x @ weight.T), (dx, dy @ weight), (dweight, dy.T @ x)):
         np.testing.assert_allclose(got, want, atol=1e-3)

@@ -139,3 +139,16 @@ def test_a_large_result_raises_only_the_default_cache_limit(limit, after, monkey
     before = mx.set_cache_limit(limit)
     host.new_outputs((5 << 20,))
     assert mx.set_cache_limit(before) == after
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (np.ones((1, 3, 8), np.float32), "must be an mx.array"),
+        (mx.ones((3, 8)), r"\(batch, length, 8\), not \(3, 8\)"),
+        (mx.ones((1, 3, 7)), r"\(batch, length, 8\), not \(1, 3, 7\)"),
+    ],
+)
+def test_the_block_names_a_wrong_input(x, message):
+    with pytest.raises(ContinuumError, match=message):
+        SSMBlock(8)(x, mx.ones((1, 3)))

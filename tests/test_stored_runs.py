@@ -24,7 +24,7 @@ def test_every_format_has_its_runs():
 
 
 @pytest.mark.parametrize("run", STORED, ids=lambda run: f"{run.parent.name}/{run.name}")
-def test_a_stored_run_gives_the_predictions_that_it_gave_then(run):
+def test_a_stored_run_gives_the_predictions_that_it_gave_then(run, either_library):
     model = load(run)
     now = model.predict_each(*probe(model))
     then = json.loads((run / "predictions.json").read_text())
@@ -38,5 +38,5 @@ def test_a_stored_checkpoint_trains_on(run, tmp_path, cli):
     copy = shutil.copytree(run, tmp_path / "run")
     before = runs.read_arrays(copy / runs.CHECKPOINT)[1]["step"]
     cli("train", "--resume", "--out", copy)
-    saved, progress = runs.read_arrays(copy / runs.CHECKPOINT)
-    assert 0 < before < progress["step"] == saved["optimizer"]["step"].item()
+    after = runs.read_arrays(copy / runs.CHECKPOINT)[1]["step"]
+    assert 0 < before < after == runs.read_config(copy).recipe.steps

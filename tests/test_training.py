@@ -18,7 +18,7 @@ from clips import write_video
 
 from continuum_mlx import ContinuumError, load, read_clip
 from continuum_mlx.cli.main import main
-from continuum_mlx.training import loop, runs, trainer
+from continuum_mlx.training import descent, loop, runs, trainer
 
 QUICK = ("--steps", 4, "--batch-size", 4)
 
@@ -171,7 +171,7 @@ def test_a_run_is_never_replaced_unasked(trained, tracks, tmp_path, cli):
 
 
 def fail_with_nan(monkeypatch):
-    monkeypatch.setattr(trainer, "loss", lambda outputs, *_: outputs.sum() * mx.nan)
+    monkeypatch.setattr(descent, "loss", lambda outputs, *_: outputs.sum() * np.nan)
 
 
 def fail_with_a_full_disk(monkeypatch):

@@ -1,35 +1,53 @@
-"""Lets the same layers run on NumPy arrays, which streams do on a CPU.
+"""Lets the same layers run on NumPy arrays, as they do on a CPU, with autograd for the gradient.
 
-There MLX takes microseconds to schedule each operation, and for one frame that is most of the work.
+There MLX hands each operation to another thread, which for a network this small is most of the
+work, and `mx.compile` cannot follow the CPU scan.
 """
 
-import copy
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+import autograd.numpy
 import mlx.core as mx
 import numpy as np
+from autograd.tracer import getval
 
-Tensor = Any  # an mx.array or a NumPy array
+from continuum_mlx.scan import backends
+
+Tensor = Any  # an mx.array, a NumPy array, or autograd's wrapper of one
 T = TypeVar("T")
 
 
+def runs_on_numpy() -> bool:
+    return backends.choose("auto").name == "cpu"
+
+
 def library(x: Tensor) -> Any:
-    return np if isinstance(x, np.ndarray) else mx
+    if isinstance(x, np.ndarray):
+        return np
+    return mx if isinstance(x, mx.array) else autograd.numpy
 
 
 def constant(x: Tensor) -> Tensor:
     """x, with no gradient through it."""
-    return x if isinstance(x, np.ndarray) else mx.stop_gradient(x)
+    return mx.stop_gradient(x) if library(x) is mx else getval(x)
 
 
-def on_numpy(tree: T) -> T:
-    """A copy of a module in which every array is a NumPy view of the original."""
-    converted: Any = tree
+def mapped(convert: Callable[[mx.array], Tensor], tree: T) -> T:
+    """A copy of a module, for calling only, that has `convert(array)` in place of each array."""
     if isinstance(tree, mx.array):
-        converted = np.asarray(tree)
-    elif isinstance(tree, list):
-        converted = [on_numpy(item) for item in tree]
+        return convert(tree)
+    result: Any = tree
+    if isinstance(tree, list):
+        result = [mapped(convert, item) for item in tree]
     elif isinstance(tree, dict):
-        converted = copy.copy(tree)
-        converted.__dict__.update({key: on_numpy(item) for key, item in tree.items()})
-    return converted
+        entries = {key: mapped(convert, item) for key, item in tree.items()}
+        result = dict.__new__(type(tree))
+        dict.update(result, entries)
+        vars(result).update(vars(tree) | entries)  # an attribute is found sooner than an entry
+    return result
+
+
+def for_this_device(module: T) -> T:
+    """On a CPU, a copy whose arrays are NumPy's views of the module's."""
+    return mapped(np.asarray, module) if runs_on_numpy() else module

@@ -1,13 +1,15 @@
 """The layers between the encoder and the head. Both kinds are causal."""
 
-import math
+from functools import lru_cache
 
 import mlx.core as mx
 import mlx.nn as nn
+import numpy as np
 
+from continuum_mlx.models.arrays import library
 from continuum_mlx.models.block import SSMBlock
 from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.layers import Linear, matmul, relu
+from continuum_mlx.models.layers import Linear, RMSNorm, causal_attention, merge, relu
 
 States = list[mx.array] | None
 
@@ -35,15 +37,13 @@ class AttentionBlock(nn.Module):
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.attention_norm, self.mlp_norm = nn.RMSNorm(width), nn.RMSNorm(width)
+        self.attention_norm, self.mlp_norm = RMSNorm(width), RMSNorm(width)
         self.qkv, self.mix = Linear(width, 3 * width), Linear(width, width)
         self.up, self.down = Linear(width, hidden), Linear(hidden, width)
 
-    def __call__(self, x: mx.array, mask: mx.array) -> mx.array:
-        qkv = self.qkv(self.attention_norm(x)).reshape(*x.shape[:2], 3 * self.HEADS, -1)
-        q, k, v = mx.split(qkv.swapaxes(1, 2), 3, axis=1)
-        scores = matmul(q / math.sqrt(q.shape[-1]), k.swapaxes(2, 3)) + mask
-        x = x + self.mix(matmul(mx.softmax(scores, axis=-1), v).swapaxes(1, 2).flatten(2))
+    def __call__(self, x: mx.array) -> mx.array:
+        qkv = self.qkv(self.attention_norm(x)).reshape(*x.shape[:2], 3, self.HEADS, -1)
+        x = x + self.mix(merge(causal_attention(qkv), 2))
         return x + self.down(relu(self.up(self.mlp_norm(x))))
 
 
@@ -58,9 +58,12 @@ class Transformer(nn.Module):
         self.blocks = [AttentionBlock(config.width, hidden) for _ in range(config.depth)]
 
     def __call__(self, x: mx.array, dt: mx.array, states: States) -> tuple[mx.array, States]:
-        _, length, width = x.shape
-        x = x + nn.SinusoidalPositionalEncoding(width)(mx.arange(length))
-        mask = nn.MultiHeadAttention.create_additive_causal_mask(length)
+        x = x + library(dt).asarray(positions(*x.shape[1:]))
         for block in self.blocks:
-            x = block(x, mask)
+            x = block(x)
         return x, None
+
+
+@lru_cache(maxsize=8)
+def positions(length: int, width: int) -> np.ndarray:
+    return np.array(nn.SinusoidalPositionalEncoding(width)(mx.arange(length)))

@@ -1,13 +1,14 @@
 """The selective state-space layer."""
 
 import math
-from itertools import pairwise
 
 import mlx.core as mx
 import mlx.nn as nn
 
-from continuum_mlx.models.arrays import Tensor, library
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.models.arrays import library
 from continuum_mlx.models.layers import Linear, RMSNorm
+from continuum_mlx.models.numpy_layers import gated_scan
 from continuum_mlx.scan.api import selective_scan
 
 
@@ -57,24 +58,25 @@ class SSMBlock(nn.Module):
 
         `dt`, `state`, `reset` and `check` are those of `selective_scan`.
         """
-        channels, n = self.log_rates.shape
-        projected, edges = self.project_in(self.norm(x)), [channels, 2 * channels, 3 * channels]
-        u, gate, delta, B, C = _split(projected, [*edges, 3 * channels + n])
-        # Dividing A and B by the unit is dividing dt by it, and leaves dt to be checked as given.
-        A, B = library(x).exp(self.log_rates) / -self.time_unit, B / self.time_unit
-        if library(x) is mx:
+        (channels, n), xp = self.log_rates.shape, library(self.log_rates)
+        if xp is mx:
+            self._check(x)
+        projected = self.project_in(self.norm(x))
+        edges = [channels, 2 * channels, 3 * channels, 3 * channels + n]
+        A = -xp.exp(self.log_rates)
+        if xp is mx:
+            u, gate, delta, B, C = mx.split(projected, edges, axis=-1)
+            # Dividing A and B is dividing dt, and leaves dt to be checked as given.
             y, state = selective_scan(
-                u, delta, dt, A, B, C, state, self.backend,
+                u, delta, dt, A / self.time_unit, B / self.time_unit, C, state, self.backend,
                 skip=self.skip, gate=gate, reset=reset, check=check,
             )  # fmt: skip
         else:
-            from continuum_mlx.scan.cpu import scan_numpy
-
-            y, state = scan_numpy(u, delta, dt, A, B, C, state, self.skip, gate, reset)
+            y, state = gated_scan(projected, A, self.skip, state, dt / self.time_unit, edges)
         return x + self.project_out(y), state
 
-
-def _split(x: Tensor, edges: list[int]) -> list[Tensor]:
-    if library(x) is mx:  # its gradient is one array, where each slice's would be as large as x
-        return list(mx.split(x, edges, axis=-1))
-    return [x[..., start:stop] for start, stop in pairwise([0, *edges, None])]
+    def _check(self, x: mx.array) -> None:
+        if not isinstance(x, mx.array):
+            raise ContinuumError(f"x must be an mx.array, not {type(x).__name__}")
+        if x.shape[2:] != (width := self.norm.weight.shape):
+            raise ContinuumError(f"x must have shape (batch, length, {width[0]}), not {x.shape}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from continuum_mlx.models.arrays import Tensor, constant, library
 from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.layers import Linear, matmul, merge, relu
+from continuum_mlx.models.layers import Linear, merge, relu
 
 
 def patches(images: Tensor, height: int, width: int) -> Tensor:
@@ -46,7 +46,7 @@ class PatchEncoder(Encoder):
         super().__init__()
         height, width, channels = config.frame_shape
         self.patch = (height // self.GRID, width // self.GRID)
-        self.fine = Linear(math.prod(self.patch) * channels, 32, reads_data=True)
+        self.fine = Linear(math.prod(self.patch) * channels, 32)
         self.coarse = Linear(4 * 32, 64)
         self.whole = Linear(self.GRID**2 // 4 * 64, config.width)
         # Starting from sums and moments, the features already say where things are. From a random
@@ -98,14 +98,14 @@ class KeypointEncoder(Encoder):
         bands = xp.concatenate([blank, bands, blank], axis=1)
         strips = xp.concatenate([bands[:, i : i + rows] for i in range(3)], axis=2)
         banded = (self._placing @ self.kernel).reshape(width, columns, self.WINDOW, channels, -1)
-        banded = banded.transpose(2, 0, 3, 4, 1).reshape(strips.shape[2], -1)
-        heat = matmul(strips.reshape(-1, len(banded)), banded, constant_a=True)
+        banded = banded.transpose((2, 0, 3, 4, 1)).reshape(strips.shape[2], -1)
+        heat = strips.reshape(-1, len(banded)) @ banded
         heat = heat.reshape(-1, rows, self.KEYPOINTS, columns).swapaxes(1, 2)
         heat = heat.reshape(-1, rows * columns)
         # Only the upper half of each map's range counts, so noise on the background weighs nothing.
         level = constant(heat)
         heat = relu(heat - (level.max(1, keepdims=True) + level.mean(1, keepdims=True)) / 2)
-        sums = matmul(heat * heat, self._moments.T)
+        sums = (heat * heat) @ self._moments.T
         return (sums[:, 1:] / (sums[:, :1] + 1e-6)).reshape(clips, length, -1)
 
     def embed(self, taps: Tensor) -> Tensor:
@@ -128,13 +128,13 @@ class MotionEncoder(Encoder):
     def __init__(self, config: ModelConfig, taps: int) -> None:
         super().__init__()
         height, width, channels = self.frame_shape = config.frame_shape
-        self.motion = Linear(
-            self.WINDOW**2 * channels, self.MOTION_MAPS, bias=False, reads_data=True
-        )
-        self.appearance = Linear(self.PATCH**2 * channels, self.APPEARANCE_MAPS, reads_data=True)
+        self.motion = Linear(self.WINDOW**2 * channels, self.MOTION_MAPS, bias=False)
+        self.appearance = Linear(self.PATCH**2 * channels, self.APPEARANCE_MAPS)
         self.project = Linear(self.MOTION_MAPS + self.APPEARANCE_MAPS, config.width)
         self._down = 4 * tap_gains(config, taps)[-1] * self._sampling(height)
         self._across = mx.kron(self._sampling(width).T, mx.eye(channels))
+        places = height // self.PATCH * (width // self.PATCH)
+        self._mean = mx.full((1, places), 1 / places)
 
     def _sampling(self, size: int) -> mx.array:
         """(samples, size): Gaussian weights for each place's window along one axis."""
@@ -148,18 +148,18 @@ class MotionEncoder(Encoder):
         return merge(frames, 2)
 
     def embed(self, taps: Tensor) -> Tensor:
-        xp, (height, _, channels) = library(taps), self.frame_shape
+        height, _, channels = self.frame_shape
         count = taps.shape[0] * taps.shape[1]
-        rows = matmul(taps[:, :, -1].reshape(count * height, -1), self._across)
-        down = xp.broadcast_to(self._down, (count, *self._down.shape))
-        change = matmul(down, rows.reshape(count, height, -1))
+        rows = taps[:, :, -1].reshape(count * height, -1) @ self._across
+        change = self._down @ rows.reshape(count, height, -1)
         change = change.reshape(count, len(self._down), -1, channels)
         look = taps[:, :, 0].reshape(count, *self.frame_shape)
         found = (
             self.motion(patches(change, self.WINDOW, self.WINDOW)),
             self.appearance(patches(look, self.PATCH, self.PATCH)),
         )
-        pooled = xp.concatenate([relu(maps).mean(axis=(1, 2)) for maps in found], axis=1)
+        means = [self._mean @ relu(maps).reshape(count, self._mean.shape[1], -1) for maps in found]
+        pooled = library(means[0]).concatenate(means, axis=2)
         return self.project(pooled.reshape(*taps.shape[:2], -1))
 
 
@@ -168,7 +168,7 @@ class DenseEncoder(Encoder):
 
     def __init__(self, config: ModelConfig, taps: int) -> None:
         super().__init__()
-        self.up = Linear(math.prod(config.frame_shape), 2 * config.width, reads_data=True)
+        self.up = Linear(math.prod(config.frame_shape), 2 * config.width)
         self.down = Linear(2 * config.width, config.width)
         self.mix = Linear(taps * config.width, config.width) if taps > 1 else nn.Identity()
 
@@ -184,7 +184,7 @@ class VectorEncoder(Encoder):
 
     def __init__(self, config: ModelConfig, taps: int) -> None:
         super().__init__()
-        self.up = Linear(taps * config.frame_shape[0], 2 * config.width, reads_data=True)
+        self.up = Linear(taps * config.frame_shape[0], 2 * config.width)
         self.down = Linear(2 * config.width, config.width)
         self._gains = tap_gains(config, taps)
 

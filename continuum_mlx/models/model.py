@@ -9,10 +9,9 @@ import numpy as np
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.models import inputs
-from continuum_mlx.models.arrays import on_numpy
+from continuum_mlx.models.arrays import for_this_device
 from continuum_mlx.models.network import Carry, Network
 from continuum_mlx.models.outputs import decode
-from continuum_mlx.scan import backends
 
 Prediction = dict[str, float | str]
 
@@ -58,14 +57,14 @@ class Model:
 
         if not lazy and len(frames) != count:
             raise mismatch(len(frames))
-        carry = Carry()
+        network, carry = for_this_device(self.network), Carry()
         for part in self.network.planner.cut(seconds):
             size = part.stop - part.start
             given = list(islice(frames, size)) if lazy else frames[part]
             if len(given) < size:
                 raise mismatch(part.start + len(given))
             asked = np.arange(0 if each else size - 1, size)
-            values, carry = _advance(self.network, given, seconds[:, part], asked, carry)
+            values, carry = _advance(network, given, seconds[:, part], asked, carry)
             yield values
         if lazy and (surplus := sum(1 for _ in frames)):
             raise mismatch(count + surplus)
@@ -82,8 +81,7 @@ class Stream:
 
     def __init__(self, model: Model) -> None:
         self._model, self._carry = model, Carry()
-        on_cpu = backends.choose("auto").name == "cpu"
-        self._network = on_numpy(model.network) if on_cpu else model.network
+        self._network = for_this_device(model.network)
         self._span: tuple[float, float] | None = None  # the first and the latest timestamp
 
     def push(self, frame: Any, t: float) -> Prediction:

@@ -1,6 +1,7 @@
 """Every arm is an encoder, a clock, a backbone and a head."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -8,11 +9,11 @@ import numpy as np
 from mlx.utils import tree_map, tree_reduce
 
 from continuum_mlx.data.batch import Batch
-from continuum_mlx.models import encoders
-from continuum_mlx.models.arrays import Tensor, constant, library
+from continuum_mlx.models import encoders, shards
+from continuum_mlx.models.arrays import Tensor, constant, for_this_device, library, runs_on_numpy
 from continuum_mlx.models.backbones import SSMStack, States, Transformer
 from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.layers import Linear, RMSNorm, matmul, relu
+from continuum_mlx.models.layers import Linear, RMSNorm, relu
 from continuum_mlx.models.plans import AGE_SCALES, Plan, Planner, Stretch
 
 
@@ -44,23 +45,31 @@ class Network(nn.Module):
     def parameter_count(self) -> int:
         return tree_reduce(lambda total, array: total + array.size, self.parameters(), 0)
 
-    def __call__(self, batch: Batch, each: bool = False) -> mx.array:
+    def __call__(self, batch: Batch, each: bool = False, headless: bool = False) -> np.ndarray:
         """The head's output after each clip's last frame, (clips, outputs), or after `each`
-        frame, (clips, length, outputs)."""
-        outputs = self.run(tree_map(mx.asarray, self.planner.batch(batch, each=each)))
+        frame, (clips, length, outputs). `headless` gives what the head would read."""
+        plan = self.planner.batch(batch, each=each)
+        if runs_on_numpy():
+            run = for_this_device(self).run
+            done = shards.in_threads(lambda _, mine: [run(part, headless) for part in mine], plan)
+            outputs = np.concatenate(list(chain.from_iterable(done)))
+        else:
+            outputs = np.array(self.run(tree_map(mx.asarray, plan), headless))
         return outputs if each else outputs[:, 0]
 
-    def run(self, plan: Plan) -> mx.array:
-        """(clips, wanted, outputs), from a plan whose arrays are MLX's."""
+    def run(self, plan: Plan, headless: bool = False) -> Tensor:
+        """(clips, wanted, outputs), from a plan whose arrays are of the weights' library."""
         memory, states, answers = None, None, []
         for stretch in plan["stretches"]:
-            outputs, memory, states = self._run_stretch(stretch, memory, states)
-            answers.append(outputs)
-        return _pick(mx.concatenate(answers, axis=1), plan["wanted"])
+            x, memory, states = self._run_stretch(stretch, memory, states)
+            answers.append(x)
+        if len(answers) > 1:
+            x = _pick(library(x).concatenate(answers, axis=1), plan["wanted"])
+        return x if headless else self.head(x)
 
     def advance(
         self, frames: np.ndarray, seconds: np.ndarray, asked: np.ndarray, carry: Carry
-    ) -> tuple[mx.array, Carry]:
+    ) -> tuple[Tensor, Carry]:
         """Take in a stretch, and give the head's output after each of the frames `asked` about.
 
         The arguments are those of `Planner.stretch`.
@@ -68,8 +77,8 @@ class Network(nn.Module):
         planned = self.planner.stretch(frames, seconds, asked, carry.time)
         xp = library(self.head.weight)
         stretch = {name: xp.asarray(array) for name, array in planned.items()}
-        outputs, memory, states = self._run_stretch(stretch, carry.memory, carry.states)
-        return outputs, Carry(seconds[:, -1:], memory, states)
+        x, memory, states = self._run_stretch(stretch, carry.memory, carry.states)
+        return self.head(x), Carry(seconds[:, -1:], memory, states)
 
     def _run_stretch(
         self, stretch: Stretch, memory: Tensor | None, states: States
@@ -83,7 +92,7 @@ class Network(nn.Module):
             x = x + stretch["gaps"] * self.dt_weight
         x, states = self.backbone(x, stretch["dt"], states)
         x = self.norm(_pick(x, stretch["answers"]))
-        return self.head(relu(self.hidden(x))), memory, states
+        return relu(self.hidden(x)), memory, states
 
     def _standardise(self, frames: Tensor) -> Tensor:
         xp, scales = library(frames), self.config.scales
@@ -99,14 +108,13 @@ def _taps(z: Tensor, stretch: Stretch, memory: Tensor | None) -> tuple[Tensor, T
         return z[:, :, None], None
     weights, remember = stretch["weights"], stretch["remember"]
     if memory is None:  # as if the first frame had always been there
-        memory = library(z).pad(z[:, :1], [(0, 0), (remember.shape[1] - 1, 0), (0, 0)])
+        memory = library(remember).eye(remember.shape[1], dtype=remember.dtype)[:, -1:] * z[:, :1]
     sources = library(z).concatenate([memory, z], axis=1)
-    taps = matmul(weights.reshape(len(z), -1, sources.shape[1]), sources, constant_a=True)
+    taps = weights.reshape(len(z), -1, sources.shape[1]) @ sources
     return taps.reshape(*weights.shape[:3], -1), remember @ sources
 
 
 def _pick(x: Tensor, steps: Tensor) -> Tensor:
     """(clips, length, width) at each clip's own `steps`."""
-    xp = library(x)
-    rows = steps + xp.arange(len(x))[:, None] * x.shape[1]
+    rows = steps + library(steps).arange(len(x))[:, None] * x.shape[1]
     return x.reshape(-1, x.shape[2])[constant(rows)]

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 
+from continuum_mlx.models.arrays import Tensor, constant, library
 from continuum_mlx.models.config import ModelConfig
 
 
@@ -15,9 +14,8 @@ def _columns(config: ModelConfig) -> Iterator[slice]:
         yield slice(start, start := start + (len(label.classes) or 1))
 
 
-def decode(outputs: mx.array, config: ModelConfig) -> np.ndarray:
+def decode(outputs: Tensor, config: ModelConfig) -> np.ndarray:
     """(..., outputs) to (..., labels): numbers in their units, and the indices of classes."""
-    mx.eval(outputs)
     values, scales = np.asarray(outputs, np.float64), config.scales
     decoded = np.empty((*values.shape[:-1], len(config.labels)))
     for i, columns in enumerate(_columns(config)):
@@ -37,13 +35,16 @@ def encode(targets: np.ndarray, config: ModelConfig) -> tuple[np.ndarray, np.nda
     return np.nan_to_num(values).astype(np.float32), weights.astype(np.float32)
 
 
-def loss(outputs: mx.array, targets: mx.array, weights: mx.array, config: ModelConfig) -> mx.array:
+def loss(outputs: Tensor, targets: Tensor, weights: Tensor, config: ModelConfig) -> Tensor:
     """Cross-entropy for classes, and the model's kind of error for numbers."""
-    terms, size = [], mx.square if config.loss == "squared" else mx.abs
+    xp, total = library(outputs), 0
     for i, columns in enumerate(_columns(config)):
+        answer, target = outputs[..., columns], targets[..., i : i + 1]
         if config.labels[i].classes:
-            classes = targets[..., i].astype(mx.int32)
-            terms.append(nn.losses.cross_entropy(outputs[..., columns], classes))
+            logits = answer - constant(answer).max(axis=-1, keepdims=True)
+            right = target == library(target).arange(answer.shape[-1])
+            terms = right * (xp.log(xp.exp(logits).sum(axis=-1, keepdims=True)) - logits)
         else:
-            terms.append(size(outputs[..., columns.start] - targets[..., i]))
-    return (mx.stack(terms, axis=-1) * weights).sum()
+            terms = (xp.square if config.loss == "squared" else xp.abs)(answer - target)
+        total = total + (terms * weights[..., i : i + 1]).sum()
+    return total

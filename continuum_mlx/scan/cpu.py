@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import mlx.core as mx
@@ -14,6 +15,7 @@ from continuum_mlx.scan.host import Array, evaluate, new_outputs, share_out, thr
 from continuum_mlx.scan.simd import LANES
 
 Optional = mx.array | None
+Allocate = Callable[..., tuple[list[Any], list[Array]]]  # as `new_outputs`
 ELEMENTS_PER_THREAD = 1 << 18  # less work than this is done before another thread has woken
 NO_ROWS, NO_SKIP = np.empty((0, 0, 0), np.float32), np.empty(0, np.float32)
 ABSENT = (*[NO_ROWS] * 7, NO_SKIP, NO_ROWS, np.empty((0, 0), np.bool_), *[NO_ROWS] * 3)
@@ -26,10 +28,10 @@ def _views(*arrays: Optional) -> list[Array]:
             "values from it. Call selective_scan outside them (fold a mapped axis into the "
             'batch), or pass backend="reference", which works there but is far slower'
         )
-    return _contiguous(arrays)
+    return contiguous(arrays)
 
 
-def _contiguous(arrays: Sequence[Any]) -> list[Array]:
+def contiguous(arrays: Sequence[Any]) -> list[Array]:
     return [
         absent if array is None else np.ascontiguousarray(array)
         for array, absent in zip(arrays, ABSENT, strict=False)
@@ -44,9 +46,13 @@ def _plan(batch: int, channels: int, elements: int) -> tuple[int, int]:
     return shares, min(workers, batch * shares)
 
 
-def _run_forward(
-    views: list[Array], allocate: Callable[..., tuple[list[Any], list[Array]]]
-) -> list[Any]:
+def _on_heap(*shapes: tuple[int, ...]) -> tuple[list[Array], list[Array]]:
+    results = [np.empty(shape, np.float32) for shape in shapes]
+    return results, results
+
+
+def forward(views: list[Array], allocate: Allocate = _on_heap) -> list[Any]:
+    """y, the last state and the checkpoints, from the `contiguous` arguments of `scan`."""
     (batch, length, channels), n = views[0].shape, views[3].shape[1]
     checkpoints = (batch, (length - 1) // CHUNK, n, -(-channels // LANES) * LANES)
     results, result_views = allocate(views[0].shape, (batch, channels, n), checkpoints)
@@ -55,18 +61,21 @@ def _run_forward(
     return results
 
 
-def scan_numpy(*inputs: Any) -> list[Any]:
-    """`scan` on float32 NumPy arrays, with no checks and no gradient."""
-
-    def allocate(*shapes: tuple[int, ...]) -> tuple[list[Array], list[Array]]:
-        results = [np.empty(shape, np.float32) for shape in shapes]
-        return results, results
-
-    return _run_forward(_contiguous(inputs), allocate)[:2]
+def backward(views: list[Array], allocate: Allocate = _on_heap) -> list[Any]:
+    """The gradient of each float argument. The checkpoints and cotangents follow the arguments."""
+    (batch, _, channels), n = views[0].shape, views[3].shape[1]
+    shares, workers = _plan(batch, channels, 3 * views[0].size * n)
+    shapes = (views[0].shape, views[0].shape, views[8].shape, (batch, channels, n))
+    (dx, ddelta, dgate, dstate), result_views = allocate(*shapes)
+    by_share = [np.empty((shares, *views[i].shape), np.float32) for i in (2, 4, 5)]
+    args = (*views, *result_views, *by_share, shares)
+    shared = reduce(np.add, share_out(cpu_kernels.backward, args, batch * shares, workers))
+    ddt, dB, dC = (reduce(np.add, parts) for parts in by_share)
+    return [dx, ddelta, ddt, shared[:n, :channels].T, dB, dC, dstate, shared[n, :channels], dgate]
 
 
 def _forward(*inputs: Optional) -> tuple[mx.array, ...]:
-    return tuple(map(mx.asarray, _run_forward(_views(*inputs), new_outputs)))
+    return tuple(map(mx.asarray, forward(_views(*inputs), new_outputs)))
 
 
 _fused: Any = mx.custom_function(_forward)
@@ -76,19 +85,10 @@ _fused: Any = mx.custom_function(_forward)
 def _fused_vjp(
     inputs: tuple[Optional, ...], cotangents: tuple[mx.array, ...], outputs: tuple[mx.array, ...]
 ) -> tuple[Optional, ...]:
-    views = _views(*inputs, outputs[2], *cotangents[:2])
-    (batch, _, channels), n = views[0].shape, views[3].shape[1]
-    shares, workers = _plan(batch, channels, 3 * views[0].size * n)
-    shapes = (views[0].shape, views[0].shape, views[8].shape, (batch, channels, n))
-    results, result_views = new_outputs(*shapes)
-    by_share = [np.empty((shares, *views[i].shape), np.float32) for i in (2, 4, 5)]
-    args = (*views, *result_views, *by_share, shares)
-    shared = np.sum(share_out(cpu_kernels.backward, args, batch * shares, workers), axis=0)
-    dx, ddelta, dgate, dstate = map(mx.asarray, results)
-    ddt, dB, dC = (mx.array(parts.sum(axis=0) if shares > 1 else parts[0]) for parts in by_share)
-    dA, dskip = mx.array(shared[:n, :channels].T), mx.array(shared[n, :channels])
-    gradients = (dx, ddelta, ddt, dA, dB, dC, dstate, dskip, dgate, inputs[-1])
-    return tuple(None if v is None else dv for v, dv in zip(inputs, gradients, strict=True))
+    gradients = backward(_views(*inputs, outputs[2], *cotangents[:2]), new_outputs)
+    gradients.append(inputs[-1])  # reset has none, and MLX ignores what stands for it
+    pairs = zip(inputs, gradients, strict=True)
+    return tuple(None if v is None else mx.asarray(dv) for v, dv in pairs)
 
 
 def scan(

@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 COPY_LIMIT = 1 << 17
 MAX_CACHE = 2 << 30
 _cache_limit = 32 << 20  # the default of MLX's CPU build, until we raise it
+_sharing = ContextVar("sharing", default=False)
 
 
 def evaluate(*arrays: mx.array | None) -> bool:
@@ -68,9 +70,13 @@ def new_outputs(*shapes: tuple[int, ...]) -> tuple[list[Any], list[Array]]:
     return results, [np.asarray(result) for result in results]
 
 
-@cache
 def thread_count() -> int:
-    """The cores that this process may use, or CONTINUUM_THREADS."""
+    """The cores that this code may use: 1 where it is already one thread of several."""
+    return 1 if _sharing.get() else _cores()
+
+
+@cache
+def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     given = os.environ.get("CONTINUUM_THREADS") or str(cores or 1)
     if not given.strip().isdecimal():
@@ -80,7 +86,7 @@ def thread_count() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_count())
+    return ThreadPoolExecutor(_cores())
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)
@@ -93,6 +99,10 @@ def share_out(work: Callable[..., T], args: tuple[Any, ...], units: int, workers
     """
     if workers == 1:
         return [work(*args, 0, units)]
-    edges = [units * worker // workers for worker in range(workers + 1)]
-    others = [_pool().submit(work, *args, *edges[i : i + 2]) for i in range(1, workers)]
-    return [work(*args, *edges[:2]), *(other.result() for other in others)]
+
+    def share(worker: int) -> T:
+        _sharing.set(True)
+        return work(*args, units * worker // workers, units * (worker + 1) // workers)
+
+    others = [_pool().submit(copy_context().run, share, i) for i in range(1, workers)]
+    return [copy_context().run(share, 0), *(other.result() for other in others)]

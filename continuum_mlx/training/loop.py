@@ -10,7 +10,6 @@ from tqdm import tqdm
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.models.config import model_config
-from continuum_mlx.models.network import Network
 from continuum_mlx.training import runs
 from continuum_mlx.training.ball_task import BallTask
 from continuum_mlx.training.protocol import BUILT_IN_DATA, TRAINING
@@ -114,21 +113,14 @@ def _check_same(config: RunConfig, recipe: Recipe, task: TrainingTask) -> None:
         )
 
 
-def _networks(trainer: Trainer) -> dict[str, Network]:
-    return {"weights": trainer.network, "averaged": trainer.averaged}
-
-
 def _restore(trainer: Trainer, path: Path, checkpoint: bytes) -> Progress:
     saved, notes = runs.read_arrays(path, checkpoint)
-    for name, network in _networks(trainer).items():
-        runs.restore(network, saved.get(name, {}), path)
-    trainer.optimizer.state = saved["optimizer"]
+    trainer.restore(saved, path)
     return Progress(**notes)
 
 
 def _fit(trainer: Trainer, progress: Progress, folder: Path) -> Progress:
-    steps, networks = trainer.recipe.steps, _networks(trainer)
-    saved_at, shown = time.monotonic(), {}
+    steps, saved_at, shown = trainer.recipe.steps, time.monotonic(), {}
     with tqdm(total=steps, initial=progress.step, desc=trainer.recipe.arm, unit="step") as bar:
         for data in trainer.drawn_ahead(progress.step):
             shown["loss"] = _finite(trainer.update(progress.step, data), progress.step, folder)
@@ -140,13 +132,10 @@ def _fit(trainer: Trainer, progress: Progress, folder: Path) -> Progress:
                 if score is None or progress.best_loss is None or score < progress.best_loss:
                     progress.best_step, progress.best_loss = progress.step, score
                     # Before the checkpoint: a kill in between replays to this very point.
-                    runs.write_arrays(
-                        folder / runs.WEIGHTS, trainer.averaged.parameters(), asdict(progress)
-                    )
+                    best = trainer.network(averaged=True).parameters()
+                    runs.write_arrays(folder / runs.WEIGHTS, best, asdict(progress))
             if due or time.monotonic() > saved_at + SAVE_EVERY:
-                state = {name: network.parameters() for name, network in networks.items()}
-                state["optimizer"] = trainer.optimizer.state
-                runs.write_arrays(folder / runs.CHECKPOINT, state, asdict(progress))
+                runs.write_arrays(folder / runs.CHECKPOINT, trainer.checkpoint(), asdict(progress))
                 saved_at = time.monotonic()
             bar.set_postfix({name: f"{value:.3f}" for name, value in shown.items()}, refresh=False)
             bar.update()

@@ -1,115 +1,112 @@
 """A training step. Its batch depends on the seed and its number alone, for exact resuming."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import mlx.core as mx
-import mlx.nn as nn
-import mlx.optimizers as optimizers
 import numpy as np
-from mlx.utils import tree_flatten, tree_map, tree_unflatten
 
 from continuum_mlx.data.batch import Batch
-from continuum_mlx.models.clocks import Clock, FilterClock
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.models.arrays import runs_on_numpy
+from continuum_mlx.models.clocks import FilterClock
 from continuum_mlx.models.network import Network
 from continuum_mlx.models.outputs import encode, loss
 from continuum_mlx.models.plans import Planner, pad_to
 from continuum_mlx.scan import backends
 from continuum_mlx.scan.host import keep_freed_memory
-from continuum_mlx.training.protocol import STREAMS, TRAINING
-from continuum_mlx.training.runs import RunConfig
+from continuum_mlx.training import runs
+from continuum_mlx.training.descent import MLXDescent, State, Step, joined, parts, with_weights
+from continuum_mlx.training.optimiser import factors_at
+from continuum_mlx.training.protocol import STREAMS
 from continuum_mlx.training.task import TrainingTask
 from continuum_mlx.training.team import ALONE, Team
 
-DECAY_SHARE = 0.7
-AVERAGE_OVER = 100  # steps
-MOST_NOISE = 4  # times the spread of the pixels
+if TYPE_CHECKING:
+    from continuum_mlx.training.numpy_descent import NumPyDescent
 
-Step = dict[str, Any]  # arrays only: a network's plan, the targets and their weights
+MOST_NOISE = 4  # times the spread of the pixels
 
 
 def compiles() -> bool:
-    """The CPU's fast scan and products run outside MLX, where `mx.compile` cannot follow."""
     return backends.choose("auto").name in backends.GPUS
 
 
-def _loss(network: Network, data: Step) -> mx.array:
-    return loss(network.run(data), data["targets"], data["weights"], network.config)
-
-
-def _by_name(tree: Any) -> list[tuple[str, mx.array]]:
-    return sorted(dict(tree_flatten(tree)).items())
-
-
-def _joined(tree: Any) -> mx.array:
-    return mx.concatenate([array.reshape(-1) for _, array in _by_name(tree)])
-
-
-def _spread(values: mx.array, network: Network) -> None:
-    """The reverse of `_joined`."""
-    named = _by_name(network.parameters())
-    parts = mx.split(values, np.cumsum([array.size for _, array in named[:-1]]).tolist())
-    shaped = [(name, part.reshape(a.shape)) for (name, a), part in zip(named, parts, strict=True)]
-    network.update(tree_unflatten(shaped))
-
-
 class Trainer:
-    def __init__(self, config: RunConfig, task: TrainingTask, team: Team = ALONE) -> None:
-        self.recipe, self.task, self.team = config.recipe, task, team
+    def __init__(self, config: runs.RunConfig, task: TrainingTask, team: Team = ALONE) -> None:
+        self.recipe, self.model, self.task, self.team = config.recipe, config.model, task, team
         self._compiled = compiles()
         keep_freed_memory()
         mx.random.seed(self.recipe.seed)
-        self.network = Network(config.model)
-        # What is validated and kept: a running mean of the weights, without their jitter.
-        self.averaged = Network(config.model)
-        self.optimizer = optimizers.AdamW(
-            self.recipe.learning_rate,
-            betas=[0.9, 0.98],
-            weight_decay=TRAINING["weight_decay"],
-            bias_correction=True,
-        )
-        self._loss_and_gradient = nn.value_and_grad(self.network, partial(_loss, self.network))
+        self._untrained = Network(config.model)
+        mx.eval(self._untrained.state)  # lazy arrays could only be computed on this thread
+        weights = joined(self._untrained)
+        self._descent = self._descent_from(State(weights, weights, 0 * weights, 0 * weights))
+
+    def _descent_from(self, state: State) -> "MLXDescent | NumPyDescent":
+        if not runs_on_numpy():
+            return MLXDescent(self._untrained, state, self.team, self._compiled)
+        from continuum_mlx.training.numpy_descent import NumPyDescent
+
+        return NumPyDescent(self._untrained, state, self.team)
+
+    def network(self, averaged: bool = False) -> Network:
+        """A copy, with the weights as they are now or with their running mean."""
+        vector = self._descent.state.averaged if averaged else self._descent.state.weights
+        return with_weights(self._untrained, parts(mx.array(vector), self._untrained))
+
+    def checkpoint(self) -> dict[str, Any]:
+        first, second = map(mx.array, self._descent.state[2:])
+        return {
+            "weights": self.network().parameters(),
+            "averaged": self.network(averaged=True).parameters(),
+            "optimizer": {"all": {"m": first, "v": second}},
+        }
+
+    def restore(self, checkpoint: dict[str, Any], source: Path) -> None:
+        network, vectors = Network(self.model), []
+        for name in ("weights", "averaged"):
+            runs.restore(network, checkpoint.get(name, {}), source)
+            vectors.append(joined(network))
+        moments = checkpoint.get("optimizer", {}).get("all", {})
+        vectors += [moments.get(name, mx.zeros(0)) for name in "mv"]
+        if len({(vector.shape, vector.dtype) for vector in vectors}) > 1:
+            raise ContinuumError(f"{source} is damaged: its optimiser does not fit its weights")
+        self._descent = self._descent_from(State(*vectors))
 
     def draw(self, step: int) -> Step:
         """This process's share of the step's batch."""
         rng = np.random.default_rng([STREAMS["train"], self.recipe.seed, step + 1])
         batch, targets = self._augmented(*self.task.sample(self.recipe.batch_size, rng), rng)
-        clock, count = self.network.planner.clock, len(targets)
+        clock, count = self._untrained.planner.clock, len(targets)
         mine = np.arange(self.team.rank, count, self.team.size)
         rows = mine if mine.size else np.zeros(1, int)  # with no weight, but it must take part
         if isinstance(clock, FilterClock):
             clock = clock.varied(count, rng).of_clips(rows)
         if self.team.size > 1:
             batch, targets = batch.of_clips(rows), targets[rows]
-        data = self._planned(batch, targets, clock, self._compiled)
-        data["weights"] *= len(mine) * self.team.size / count  # the team takes the mean
-        return data
+        each = targets.ndim == 3
+        plan = Planner(self.model, clock).batch(batch, each=each, few_shapes=self._compiled)
+        encoded = encode(targets if each else targets[:, None], self.model)
+        values, weights = (pad_to(array, plan["wanted"].shape[1]) for array in encoded)
+        weights *= len(mine) * self.team.size / count  # the team takes the mean
+        return plan | {"targets": values, "weights": weights}
 
     def _augmented(
         self, batch: Batch, targets: np.ndarray, rng: np.random.Generator
     ) -> tuple[Batch, np.ndarray]:
         """None of this changes a label."""
-        model = self.network.config
         if self.recipe.drop:
             batch, kept = batch.drop_frames(self.recipe.drop, rng)
             if targets.ndim == 3:
                 kept = kept[..., None]
                 targets = np.where(kept < 0, np.nan, np.take_along_axis(targets, kept, axis=1))
-        if self.recipe.augment and model.encoder == "keypoints":
-            batch = batch.add_noise(MOST_NOISE * model.scales.input_spread[0], rng)
+        if self.recipe.augment and self.model.encoder == "keypoints":
+            batch = batch.add_noise(MOST_NOISE * self.model.scales.input_spread[0], rng)
         return batch, targets
-
-    def _planned(
-        self, batch: Batch, targets: np.ndarray, clock: Clock | None, few_shapes: bool
-    ) -> Step:
-        config, each = self.network.config, targets.ndim == 3
-        plan = Planner(config, clock).batch(batch, each=each, few_shapes=few_shapes)
-        encoded = encode(targets if each else targets[:, None], config)
-        values, weights = (pad_to(array, plan["wanted"].shape[1]) for array in encoded)
-        return plan | {"targets": values, "weights": weights}
 
     def drawn_ahead(self, first: int) -> Iterator[Step]:
         with ThreadPoolExecutor(1) as worker:
@@ -120,39 +117,14 @@ class Trainer:
 
     def update(self, step: int, data: Step) -> float:
         """Take one step, and return the loss before it."""
-        warm_up = (step + 1) / min(TRAINING["warmup_steps"], self.recipe.steps / 10)
-        decay = (1 - step / self.recipe.steps) / DECAY_SHARE
-        self.optimizer.learning_rate = self.recipe.learning_rate * min(warm_up, decay, 1)
-        share = mx.array(max(1 / AVERAGE_OVER, 5 / (step + 5)))
-        value, norm = self._step(tree_map(mx.asarray, data), share)
-        with self.team.watched():
-            mx.eval(value, norm, self.network.state, self.averaged.state, self.optimizer.state)
-        return float(value) if math.isfinite(float(norm)) else math.nan
-
-    @cached_property
-    def _step(self) -> Callable[[Step, mx.array], tuple[mx.array, mx.array]]:
-        """Made on first use, since resuming replaces the state that `mx.compile` holds on to."""
-        if not self._compiled:
-            return self._descend
-        self.optimizer.init({"all": _joined(self.network.parameters())})
-        state = [self.network.state, self.averaged.state, self.optimizer.state]
-        return mx.compile(self._descend, inputs=state, outputs=state)
-
-    def _descend(self, data: Step, share: mx.array) -> tuple[mx.array, mx.array]:
-        """All weights move as one vector: an operation on each array would cost far more."""
-        value, gradient = self._loss_and_gradient(data)
-        value, gradient = self.team.mean((value, _joined(gradient)))
-        gradient, norm = optimizers.clip_grad_norm({"all": gradient}, TRAINING["gradient_clip"])
-        now, mean = (_joined(network.parameters()) for network in (self.network, self.averaged))
-        now = self.optimizer.apply_gradients(gradient, {"all": now})["all"]
-        _spread(now, self.network)
-        _spread(mean + (now - mean) * share, self.averaged)
-        return value, norm
+        factors = factors_at(step, self.recipe.steps, self.recipe.learning_rate)
+        value, norm = self._descent.step(data, factors)
+        return value if math.isfinite(norm) else math.nan
 
     def validate(self) -> float | None:
-        losses, counts = [], []
+        network, losses, counts = self.network(averaged=True), [], []
         for batch, targets in self.task.validation():
-            data = tree_map(mx.asarray, self._planned(batch, targets, None, few_shapes=False))
-            losses.append(float(_loss(self.averaged, data)))
+            outputs = network(batch, each=targets.ndim == 3)
+            losses.append(loss(outputs, *encode(targets, self.model), self.model))
             counts.append(len(targets))
         return float(np.average(losses, weights=counts)) if losses else None

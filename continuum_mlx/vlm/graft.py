@@ -1,6 +1,5 @@
 """A trained run's state, projected to soft tokens that open a frozen language model's answer."""
 
-import copy
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,14 +60,11 @@ class Projector(nn.Module):
 class Graft:
     def __init__(self, config: GraftConfig, run: Model, language: LanguageModel) -> None:
         self.config, self.run, self.language = config, run, language
-        width = run.config.width
-        self.projector = Projector(width, config, language)
-        self._headless = copy.deepcopy(run.network)
-        self._headless.head.update({"weight": mx.eye(width), "bias": mx.zeros(width)})
+        self.projector = Projector(run.config.width, config, language)
 
     def states(self, batch: Batch) -> np.ndarray:
         """What the run's head would read after each clip, (clips, features)."""
-        return np.array(self._headless(batch))
+        return self.run.network(batch, headless=True)
 
     def answers(self, states: np.ndarray, prompts: Context, rows: np.ndarray) -> list[str]:
         """The answer for each state, to the prompt in its entry of `rows`."""

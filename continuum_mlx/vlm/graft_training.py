@@ -15,6 +15,7 @@ from continuum_mlx.errors import ContinuumError
 from continuum_mlx.files import atomic_path
 from continuum_mlx.training import runs
 from continuum_mlx.training.ball_task import BallTask
+from continuum_mlx.training.optimiser import BETAS, schedule
 from continuum_mlx.training.protocol import STREAMS, TRAINING
 from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL, GRAFT_STEPS, cpu, graft
 from continuum_mlx.vlm.graft import Graft, GraftConfig
@@ -22,7 +23,7 @@ from continuum_mlx.vlm.language import Context, LanguageModel
 from continuum_mlx.vlm.questions import TOPICS, WORDINGS, right_answer
 
 SAVE_EVERY = 25  # steps
-WARM_UP, DECAY_SHARE = 0.05, 0.7  # of the steps
+WARM_UP = 0.05  # of the steps
 CLIPS_TO_MEASURE = 256
 # An answer's later tokens are always the same, and cost as much as the first ones.
 TELLING_TOKENS, WHOLE_ANSWERS_EVERY = 3, 4
@@ -33,7 +34,7 @@ class GraftTrainer:
 
     def __init__(self, trained: Graft) -> None:
         self.graft, self.task = trained, BallTask(TRAINING["fps"])
-        self.optimizer = optimizers.Adam(0, betas=[0.9, 0.98], bias_correction=True)
+        self.optimizer = optimizers.Adam(0, betas=list(BETAS), bias_correction=True)
         states = trained.states(self.task.sample(CLIPS_TO_MEASURE, self._random(0))[0])
         trained.projector.centre = mx.array(states.mean(axis=0))
         trained.projector.spread = mx.array([float(states.var(axis=0).mean()) ** 0.5 or 1])
@@ -62,8 +63,8 @@ class GraftTrainer:
         gradient, norm = optimizers.clip_grad_norm(gradient, TRAINING["gradient_clip"])
         if not math.isfinite(float(norm)):
             raise ContinuumError(f"the graft's gradient stopped being finite at step {step}")
-        rise, fall = (step + 1) / config.steps / WARM_UP, (1 - step / config.steps) / DECAY_SHARE
-        self.optimizer.learning_rate = config.learning_rate * min(rise, fall, 1)
+        share = schedule(step, config.steps, WARM_UP * config.steps)
+        self.optimizer.learning_rate = config.learning_rate * share
         self.optimizer.update(self.graft.projector, gradient)
         mx.eval(self.graft.projector.parameters(), self.optimizer.state)
         return float(loss)

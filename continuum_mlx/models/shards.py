@@ -1,0 +1,39 @@
+"""Shares a planned batch out among the CPU's cores, a few clips at a time.
+
+NumPy's own threads serve only its matrix products. This way every operation has all the cores, and
+memory holds a shard's activations in place of the batch's.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from mlx.utils import tree_map
+from threadpoolctl import ThreadpoolController
+
+from continuum_mlx.models.plans import Plan
+from continuum_mlx.scan.host import share_out, thread_count
+
+T = TypeVar("T")
+# Frames in a shard. With fewer, threads spend their time waiting for Python's lock.
+FEWEST, MOST = 200, 1024
+
+_blas = cache(ThreadpoolController)
+
+
+def in_threads(work: Callable[[int, list[Plan]], T], plan: Plan) -> list[T]:
+    """Call `work(thread, its shards)` on each thread. The results are in the clips' order."""
+    clips = len(plan["wanted"])
+    frames = clips * sum(stretch["frames"].shape[1] for stretch in plan["stretches"])
+    threads = max(1, min(thread_count(), clips, frames // FEWEST))
+    count = min(clips, threads * -(-frames // (threads * MOST)))
+    rows = [slice(clips * i // count, clips * (i + 1) // count) for i in range(count)]
+    shards = [tree_map(lambda array, part=part: array[part], plan) for part in rows]
+    if threads == 1:
+        return [work(0, shards)]
+
+    def share(thread: int, _: int) -> T:
+        return work(thread, shards[count * thread // threads : count * (thread + 1) // threads])
+
+    with _blas().limit(limits=1, user_api="blas"):
+        return share_out(share, (), threads, threads)
