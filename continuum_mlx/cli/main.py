@@ -1,6 +1,8 @@
 """`continuum-mlx`: picks the command and turns our errors into one line and an exit status."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -35,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(handler=module.run)
     args = parser.parse_args(argv)
+    atexit.register(gc.freeze)  # Python's last collection takes a tenth of a short command
     try:
         args.handler(args)
         sys.stdout.flush()

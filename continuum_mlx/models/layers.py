@@ -41,7 +41,7 @@ def _(ab: tuple[mx.array, mx.array], cotangent: mx.array, _: mx.array) -> tuple[
 
 class Linear(nn.Linear):
     def __call__(self, x: Tensor) -> Tensor:
-        bias = getattr(self, "bias", None)
+        bias = self.get("bias")
         if library(x) is not mx:
             return numpy_layers.linear(x, self.weight, bias)
         a, b = x.reshape(-1, x.shape[-1]), self.weight.T

@@ -33,6 +33,8 @@ class Network(nn.Module):
         taps = len(config.time_constants) if config.arm == "invariant" else 1
         self.encoder = encoders.BY_NAME[config.encoder](config, taps)
         self.backbone = Transformer(config) if config.arm == "transformer" else SSMStack(config)
+        self._mean = mx.array(config.scales.input_mean)
+        self._gain = 1 / mx.array(config.scales.input_spread)
         self.norm = RMSNorm(config.width)
         self.hidden = Linear(config.width, config.width)
         self.head = Linear(config.width, sum(len(label.classes) or 1 for label in config.labels))
@@ -95,11 +97,8 @@ class Network(nn.Module):
         return relu(self.hidden(x)), memory, states
 
     def _standardise(self, frames: Tensor) -> Tensor:
-        xp, scales = library(frames), self.config.scales
-        white = 255 if frames.dtype == xp.uint8 else 1
-        mean, spread = white * np.array([scales.input_mean, scales.input_spread])
-        mean, gain = (xp.asarray(values.astype(np.float32)) for values in (mean, 1 / spread))
-        return (frames - mean) * gain
+        white = 255 if frames.dtype == library(frames).uint8 else 1
+        return (frames - white * self._mean) * (self._gain / white)
 
 
 def _taps(z: Tensor, stretch: Stretch, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
