@@ -4,8 +4,9 @@ import json
 import math
 import sys
 import time
+from collections import deque
 from functools import partial
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +51,18 @@ def trainer_of(arm: str, clips: int = 32) -> Any:
 
 def step(contender: str, arm: str, clips: int, budget: float = 1.5) -> dict[str, float]:
     """Forward, backward and the optimiser, on a batch that is ready."""
+    if contender == "stock":
+        from continuum_mlx.models import layers
+        from continuum_mlx.scan import backends
+
+        layers.uses_numpy, backends.choose = (
+            lambda: False,
+            lambda _: backends.unchecked("reference"),
+        )
     trainer, steps = trainer_of(arm, clips), count()
     data = trainer.draw(0)
     update = lambda: trainer.update(next(steps), data)  # noqa: E731
-    if contender != "ours":
+    if contender in ("pytorch", "jax"):
         import step_peers
 
         update = getattr(step_peers, contender)(*_for_a_peer(trainer.network(), data))
@@ -62,6 +71,24 @@ def step(contender: str, arm: str, clips: int, budget: float = 1.5) -> dict[str,
         "seconds": median_seconds(update, budget),
         "parameters": trainer.network().parameter_count,
     }
+
+
+def products(arm: str, clips: int) -> dict[str, float]:
+    """The matrix products of a step's linear layers, and nothing else, in NumPy."""
+    from continuum_mlx.models import numpy_layers
+    from continuum_mlx.models.arrays import mapped
+
+    trainer, calls, linear = trainer_of(arm, clips), [], numpy_layers.linear
+
+    def noted(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
+        rows = x.reshape(-1, x.shape[-1])
+        y = rows @ weight.T
+        calls.extend([(rows, weight.T), (y.T, rows), (y, weight)][: 3 if calls else 2])
+        return linear(x, weight, bias)
+
+    numpy_layers.linear = noted
+    mapped(np.asarray, trainer.network()).run(trainer.draw(0))
+    return {"seconds": median_seconds(lambda: deque(starmap(np.matmul, calls), 0), 1.5)}
 
 
 def _for_a_peer(network: Any, data: dict[str, Any]) -> list[dict[str, np.ndarray]]:
@@ -96,15 +123,19 @@ def waiting(arm: str, clips: int) -> dict[str, float]:
     return {"share": math.fsum(waits[5:]) / math.fsum(updates[5:])}
 
 
-def push(run: str, frames: int) -> dict[str, float]:
-    model, rng = continuum_mlx.load(run), np.random.default_rng(0)
+def push(arm: str, frames: int) -> dict[str, float]:
+    """Time does not depend on the weights, so these are untrained."""
+    from continuum_mlx.models.model import Model
+
+    model, rng = Model(trainer_of(arm).network()), np.random.default_rng(0)
     feed = zip(cycle(rng.random((50, *model.frame_shape), np.float32)), count(0, 1 / 50))
     stream = model.stream()
     stream.push(*next(feed))
     start = time.perf_counter()
     for picture, t in islice(feed, frames):
         stream.push(picture, t)
-    return {"seconds": time.perf_counter() - start}
+    seconds, days = time.perf_counter() - start, count(t + 86_400, 86_400)
+    return {"seconds": seconds, "day": median_seconds(lambda: stream.push(picture, next(days)))}
 
 
 def read(contender: str, clip: str) -> dict[str, float]:

@@ -16,10 +16,12 @@ PEERS = {
     "python": "starting Python",
     "jax": "JAX",
     "pytorch": "PyTorch",
+    "stock": "stock MLX",
+    "products": "its matrix products alone",
     "noise": "drawing the noise alone",
     "pyav": "a plain PyAV loop",
 }
-STREAMING = ("push", "predict", "read_clip")
+STREAMING = ("push invariant", "push continuum", "push resampled", "predict", "read_clip")
 SAME_MEMORY = 1.1  # what does not grow with the input still varies from run to run
 
 
@@ -106,4 +108,16 @@ def interface_targets() -> str:
     return table(["Target", "Measured; the worst of several", ""], lines)
 
 
-BLOCKS = {block.__name__: block for block in (interfaces, interface_targets)}
+def streams() -> str:
+    long, lines = result("long_stream"), []
+    for name, row in _rows().items():
+        if name.startswith("push"):
+            rate = row["sizes"][-1] / _ours(row)[-1]
+            lines.append([f"`{name[5:]}`", f"{rate:,.0f}", f"{1e3 * _ours(row, 'day')[-1]:.1f}"])
+    peaks = zip(_ours(long, "peak_mb"), long["sizes"], strict=True)
+    after = " and at ".join(f"{peak:.0f} MB after {frames:,} frames" for peak, frames in peaks)
+    headings = ["Arm", "Frames a second", "A frame after a day's gap, ms"]
+    return f"{table(headings, lines)}\n\nWith `invariant`, the process peaked at {after}."
+
+
+BLOCKS = {block.__name__: block for block in (interfaces, interface_targets, streams)}

@@ -1,6 +1,7 @@
 """Times every interface on a small input, a usual one and one ten times that, beside a peer.
 
 python bench/interfaces.py [NAME ...]    with no name, does all and writes results/interfaces.json
+python bench/interfaces.py --long-stream    writes results/long_stream.json
 
 This process imports no large library, since a child's peak memory starts from its parent's.
 """
@@ -33,6 +34,7 @@ DECODE = (
 )
 SCAN_SHAPES = ([2, 40, 72, 12], [12, 80, 200, 12], [12, 800, 200, 12])
 BATCHES, CLIP_SECONDS = (4, 24, 240), (10, 30, 300)
+PUSHES, LONG_STREAM = (100, 1500, 15000), (1000, 1_000_000)
 ARMS_WITH_PEERS = ("invariant", "continuum", "transformer")  # the rest compute as `continuum` does
 
 
@@ -40,7 +42,7 @@ def job(*arguments: object) -> Found:
     return in_fresh_process(str(Path(__file__).with_name("interface_jobs.py")), arguments)
 
 
-def cold(*command: object, repeats: int = 3) -> Found:
+def cold(*command: object, repeats: int = 5) -> Found:
     """A whole process, from start to exit."""
     seconds = []
     for _ in range(repeats):
@@ -65,10 +67,9 @@ def row(name: str, sizes: Sequence[object], **contenders: Callable[[Any], Found]
 
 
 def start_up(folder: Path) -> Iterator[Found]:
-    python = (sys.executable, "-c", "")
-    yield row(
-        "--help", [1], ours=lambda _: cold(*COMMAND, "--help"), python=lambda _: cold(*python)
-    )
+    python = partial(cold, sys.executable, "-c")
+    yield row("--help", [1], ours=lambda _: cold(*COMMAND, "--help"), python=lambda _: python(""))
+    yield row("importing NumPy and PyAV", [1], ours=lambda _: python("import numpy, av"))
 
 
 def scan(folder: Path) -> Iterator[Found]:
@@ -82,9 +83,12 @@ def generate(folder: Path) -> Iterator[Found]:
 
 def step(folder: Path) -> Iterator[Found]:
     for arm in ARMS:
-        names = ("ours", "pytorch", "jax") if arm in ARMS_WITH_PEERS else ("ours",)
-        found = row(f"step {arm}", BATCHES, **{w: partial(job, "step", w, arm) for w in names})
-        for ours, *peers in zip(*found["contenders"].values(), strict=True):
+        names = ("ours", "pytorch", "jax", "stock") if arm in ARMS_WITH_PEERS else ("ours",)
+        contenders = {who: partial(job, "step", who, arm) for who in names}
+        if arm == "transformer":
+            contenders["products"] = partial(job, "products", arm)
+        found = row(f"step {arm}", BATCHES, **contenders)
+        for ours, *peers in zip(*(found["contenders"][who] for who in names), strict=True):
             if not all(
                 math.isclose(p["first_loss"], ours["first_loss"], rel_tol=1e-4) for p in peers
             ):
@@ -98,7 +102,8 @@ def ball_model(folder: Path) -> Iterator[Found]:
     cold(*COMMAND, "train", "--steps", 2, "--out", run, repeats=1)
     evaluate = partial(cold, *COMMAND, "eval", run, "--json", "--fps", 6, "--episodes", repeats=1)
     yield row("eval", (10, 200, 2000), ours=evaluate)
-    yield row("push", (100, 1500, 15000), ours=partial(job, "push", str(run)))
+    for arm in ("invariant", "continuum", "resampled"):  # one of each clock
+        yield row(f"push {arm}", PUSHES, ours=partial(job, "push", arm))
 
 
 def footage(folder: Path) -> Iterator[Found]:
@@ -126,11 +131,15 @@ def main() -> None:
     groups = {g.__name__: g for g in (start_up, scan, generate, step, ball_model, footage)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(groups))
-    names = parser.parse_args().names
+    parser.add_argument("--long-stream", action="store_true")
+    args = parser.parse_args()
+    if args.long_stream:
+        save("long_stream", row("push", LONG_STREAM, ours=partial(job, "push", "invariant")), "mlx")
+        return
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CONTINUUM_CACHE"] = folder
-        rows = [found for name in names or groups for found in groups[name](Path(folder))]
-    if not names:
+        rows = [found for name in args.names or groups for found in groups[name](Path(folder))]
+    if not args.names:
         save("interfaces", {"rows": rows}, "mlx", "jax", "torch", "av")
 
 

@@ -104,34 +104,6 @@ def scan_scaling() -> str:
     return table(["batch, length, channels, n", "Input", "ns a state element", "MB"], rows)
 
 
-def model_speed() -> str:
-    report, rows = result("model_speed"), []
-    for arm, step in report["steps"].items():
-        fused, stock, stream = step["fused"], step.get("stock"), report["streams"].get(arm)
-        rows.append([
-            f"`{arm}`",
-            f"{fused['parameters']:,}",
-            f"{fused['seconds'] * 1e3:.0f}",
-            f"{stock['seconds'] / fused['seconds']:.1f}x" if stock else "",
-            f"{stream['frames_per_second']:,.0f}" if stream else "",
-            f"{stream['day_gap_seconds'] * 1e3:.1f}" if stream else "",
-        ])  # fmt: skip
-    long = report["long_stream"]
-    headings = [
-        "Arm",
-        "Parameters",
-        "Step, ms",
-        "Over stock MLX",
-        "Stream, frames/s",
-        "A day's gap, ms",
-    ]
-    return (
-        f"{table(headings, rows)}\n\n{measured_on(report)} Streaming through `invariant`, the "
-        f"process peaked at {long['early_peak_mb']:.0f} MB after 1,000 frames and at "
-        f"{long['peak_mb']:.0f} MB after {long['frames']:,} more."
-    )
-
-
 def read_speed() -> str:
     report = result("read_speed")
     rows = [
@@ -151,5 +123,5 @@ def read_speed() -> str:
 
 BLOCKS = {
     block.__name__: block
-    for block in (scan_targets, scan_shapes, scan_peers, scan_scaling, model_speed, read_speed)
+    for block in (scan_targets, scan_shapes, scan_peers, scan_scaling, read_speed)
 }

@@ -11,14 +11,18 @@ import numpy as np
 
 from continuum_mlx.models.arrays import Tensor, constant, library
 from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.layers import Linear, merge, relu
+from continuum_mlx.models.layers import Linear, merge, pooled, relu
 
 
 def patches(images: Tensor, height: int, width: int) -> Tensor:
     """Cut (..., rows, columns, channels) into a grid of flattened patches."""
     *lead, rows, columns, channels = images.shape
-    cut = images.reshape(-1, height, columns // width, width * channels).swapaxes(1, 2)
-    return cut.reshape(*lead, rows // height, columns // width, -1)
+    grid = (*lead, rows // height, columns // width, -1)
+    cut = images.reshape(-1, height, columns // width, width * channels)
+    if library(cut) is np:  # it copies a short row several times faster as one item
+        cut = np.ascontiguousarray(cut).view(f"V{cut.shape[3] * cut.itemsize}")
+        return cut.swapaxes(1, 2).copy().view(images.dtype).reshape(grid)
+    return cut.swapaxes(1, 2).reshape(grid)
 
 
 def moments(rows: int, columns: int) -> mx.array:
@@ -133,8 +137,6 @@ class MotionEncoder(Encoder):
         self.project = Linear(self.MOTION_MAPS + self.APPEARANCE_MAPS, config.width)
         self._down = 4 * tap_gains(config, taps)[-1] * self._sampling(height)
         self._across = mx.kron(self._sampling(width).T, mx.eye(channels))
-        places = height // self.PATCH * (width // self.PATCH)
-        self._mean = mx.full((1, places), 1 / places)
 
     def _sampling(self, size: int) -> mx.array:
         """(samples, size): Gaussian weights for each place's window along one axis."""
@@ -158,9 +160,9 @@ class MotionEncoder(Encoder):
             self.motion(patches(change, self.WINDOW, self.WINDOW)),
             self.appearance(patches(look, self.PATCH, self.PATCH)),
         )
-        means = [self._mean @ relu(maps).reshape(count, self._mean.shape[1], -1) for maps in found]
-        pooled = library(means[0]).concatenate(means, axis=2)
-        return self.project(pooled.reshape(*taps.shape[:2], -1))
+        means = [pooled(relu(maps)) for maps in found]
+        x = library(means[0]).concatenate(means, axis=1)
+        return self.project(x.reshape(*taps.shape[:2], -1))
 
 
 class DenseEncoder(Encoder):

@@ -62,6 +62,11 @@ def relu(x: Tensor) -> Tensor:
     return mx.maximum(x, 0) if library(x) is mx else numpy_layers.relu(x)
 
 
+def pooled(maps: Tensor) -> Tensor:
+    """The mean of (count, rows, columns, maps) over the rows and columns."""
+    return maps.mean(axis=(1, 2)) if library(maps) is mx else numpy_layers.pooled(maps)
+
+
 def causal_attention(qkv: Tensor) -> Tensor:
     """(clips, length, 3, heads, size) to (clips, length, heads, size)."""
     if library(qkv) is not mx:

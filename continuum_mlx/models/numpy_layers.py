@@ -1,4 +1,4 @@
-"""The costly layers on float32 NumPy arrays, each with its gradient.
+"""The costly functions of `layers` on float32 NumPy arrays, each with its gradient.
 
 autograd could derive these, but with several times the passes over memory. `dv` is the gradient
 of `v`.
@@ -41,6 +41,13 @@ def relu(x: Array) -> tuple[Array, Backward]:
 
 
 @differentiable
+def pooled(maps: Array) -> tuple[Array, Backward]:
+    places = math.prod(maps.shape[1:3])
+    y = np.full(places, 1 / places, maps.dtype) @ maps.reshape(len(maps), places, -1)
+    return y, lambda dy: (lambda: np.repeat(dy / places, places, axis=0).reshape(maps.shape),)
+
+
+@differentiable
 def rms_norm(x: Array, weight: Array, eps: float) -> tuple[Array, Backward]:
     scale = (np.vecdot(x, x)[..., None] / x.shape[-1] + eps) ** -0.5
     unit = x * scale
@@ -56,7 +63,6 @@ def rms_norm(x: Array, weight: Array, eps: float) -> tuple[Array, Backward]:
 
 @differentiable
 def causal_attention(qkv: Array) -> tuple[Array, Backward]:
-    """(clips, length, 3, heads, size) to (clips, length, heads, size)."""
     q, k, v = qkv.transpose(2, 0, 3, 1, 4)
     scale, index = 1 / math.sqrt(q.shape[-1]), np.arange(q.shape[2])
     # Keys come first: NumPy reduces across whole rows far faster than along short ones.

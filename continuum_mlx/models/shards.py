@@ -17,14 +17,15 @@ from continuum_mlx.scan.host import share_out, thread_count
 T = TypeVar("T")
 # Frames in a shard. With fewer, threads spend their time waiting for Python's lock.
 FEWEST, MOST = 200, 1024
+FRAME_SIZE = 32 * 32  # a larger frame counts as several
 
 _blas = cache(ThreadpoolController)
 
 
 def in_threads(work: Callable[[int, list[Plan]], T], plan: Plan) -> list[T]:
     """Call `work(thread, its shards)` on each thread. The results are in the clips' order."""
-    clips = len(plan["wanted"])
-    frames = clips * sum(stretch["frames"].shape[1] for stretch in plan["stretches"])
+    clips, pictures = len(plan["wanted"]), [stretch["frames"] for stretch in plan["stretches"]]
+    frames = sum(max(clips * each.shape[1], each.size // FRAME_SIZE) for each in pictures)
     threads = max(1, min(thread_count(), clips, frames // FEWEST))
     count = min(clips, threads * -(-frames // (threads * MOST)))
     rows = [slice(clips * i // count, clips * (i + 1) // count) for i in range(count)]
