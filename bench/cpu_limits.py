@@ -4,8 +4,8 @@ import mlx.core as mx
 from measure import median_seconds
 from numba import njit
 
-from continuum_mlx.scan.host import share_out, thread_count
 from continuum_mlx.scan.simd import LANES, fma, splat, total
+from continuum_mlx.scan.threads import share_out, thread_count
 
 # Multiplications and fused multiply-adds for one state element, counted in the innermost loops of
 # cpu_kernels.py. Additions, softplus and memory traffic come on top.

@@ -36,7 +36,7 @@ from tqdm import tqdm
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.files import atomic_path, data_folder, write_text
 from continuum_mlx.models.network import Network
-from continuum_mlx.scan.host import thread_count
+from continuum_mlx.scan.threads import thread_count
 from continuum_mlx.training import runs
 from continuum_mlx.training.ball_task import BallEpisodes
 from continuum_mlx.training.evaluate import predictions

@@ -9,13 +9,13 @@ This process imports no large library, since a child's peak memory starts from i
 import argparse
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ DECODE = (
 SCAN_SHAPES = ([2, 40, 72, 12], [12, 80, 200, 12], [12, 800, 200, 12])
 BATCHES, CLIP_SECONDS = (4, 24, 240), (10, 30, 300)
 PUSHES, LONG_STREAM = (100, 1500, 15000), (1000, 1_000_000)
+ROUNDS = 3
 ARMS_WITH_PEERS = ("invariant", "continuum", "transformer")  # the rest compute as `continuum` does
 
 
@@ -42,27 +43,30 @@ def job(*arguments: object) -> Found:
     return in_fresh_process(str(Path(__file__).with_name("interface_jobs.py")), arguments)
 
 
-def cold(*command: object, repeats: int = 5) -> Found:
+def cold(*command: object) -> Found:
     """A whole process, from start to exit."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        quiet = subprocess.DEVNULL
-        process = subprocess.Popen(list(map(str, command)), stdout=quiet, stderr=quiet)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds.append(time.perf_counter() - start)
-        if process.returncode:
-            sys.exit(f"failed: {command}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return {"seconds": statistics.median(seconds), "peak_mb": usage.ru_maxrss * unit / 1e6}
+    start, quiet = time.perf_counter(), subprocess.DEVNULL
+    process = subprocess.Popen(list(map(str, command)), stdout=quiet, stderr=quiet)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    seconds, unit = time.perf_counter() - start, 1 if sys.platform == "darwin" else 1024
+    if process.returncode:
+        sys.exit(f"failed: {command}")
+    return {"seconds": seconds, "peak_mb": usage.ru_maxrss * unit / 1e6}
 
 
 def row(name: str, sizes: Sequence[object], **contenders: Callable[[Any], Found]) -> Found:
-    found = {who: [measure(size) for size in sizes] for who, measure in contenders.items()}
+    """The contenders take turns, and the middle one of each's rounds counts.
+
+    Where the system puts a process's threads can change its time by a third.
+    """
+    found: dict[str, list[Found]] = {who: [] for who in contenders}
+    for size in sizes:
+        rounds = [[measure(size) for measure in contenders.values()] for _ in range(ROUNDS)]
+        for who, *tries in zip(contenders, *rounds, strict=True):
+            found[who].append(sorted(tries, key=itemgetter("seconds"))[ROUNDS // 2])
     for who, each in found.items():
-        print(
-            name, who, *(f"{r['seconds']:.4g} s {r['peak_mb']:.0f} MB," for r in each), flush=True
-        )
+        figures = (f"{r['seconds']:.4g} s {r['peak_mb']:.0f} MB," for r in each)
+        print(name, who, *figures, flush=True)
     return {"name": name, "sizes": list(sizes), "contenders": found}
 
 
@@ -85,6 +89,8 @@ def step(folder: Path) -> Iterator[Found]:
     for arm in ARMS:
         names = ("ours", "pytorch", "jax", "stock") if arm in ARMS_WITH_PEERS else ("ours",)
         contenders = {who: partial(job, "step", who, arm) for who in names}
+        if "stock" in names:  # slow, and too far behind for the rounds to matter
+            contenders["stock"] = cache(contenders["stock"])
         if arm == "transformer":
             contenders["products"] = partial(job, "products", arm)
         found = row(f"step {arm}", BATCHES, **contenders)
@@ -99,8 +105,8 @@ def step(folder: Path) -> Iterator[Found]:
 def ball_model(folder: Path) -> Iterator[Found]:
     """Time does not depend on the weights, so this run is barely trained."""
     run = folder / "ball"
-    cold(*COMMAND, "train", "--steps", 2, "--out", run, repeats=1)
-    evaluate = partial(cold, *COMMAND, "eval", run, "--json", "--fps", 6, "--episodes", repeats=1)
+    cold(*COMMAND, "train", "--steps", 2, "--out", run)
+    evaluate = partial(cold, *COMMAND, "eval", run, "--json", "--fps", 6, "--episodes")
     yield row("eval", (10, 200, 2000), ours=evaluate)
     for arm in ("invariant", "continuum", "resampled"):  # one of each clock
         yield row(f"push {arm}", PUSHES, ours=partial(job, "push", arm))
@@ -111,8 +117,7 @@ def footage(folder: Path) -> Iterator[Found]:
     manifest, run = folder / "clips.csv", folder / "footage"
     rows = (f"{clips[10]},{start},{start + 2},{start}" for start in range(8))
     manifest.write_text("\n".join(["clip,start,end,speed", *rows]))
-    cold(*COMMAND, "train", "--data", manifest, "--fps", 5, "--steps", 2, "--out", run, repeats=1)
-    decoded = {seconds: cold(*DECODE, clip) for seconds, clip in clips.items()}
+    cold(*COMMAND, "train", "--data", manifest, "--fps", 5, "--steps", 2, "--out", run)
     for name, *before in (
         ("predict", run),
         ("inspect",),
@@ -122,7 +127,7 @@ def footage(folder: Path) -> Iterator[Found]:
         def ours(seconds: int, arguments: tuple[object, ...] = (name, *before)) -> Found:
             return cold(*COMMAND, *arguments, clips[seconds])
 
-        yield row(name, CLIP_SECONDS, ours=ours, pyav=decoded.__getitem__)
+        yield row(name, CLIP_SECONDS, ours=ours, pyav=lambda s: cold(*DECODE, clips[s]))
     readers = {w: lambda s, who=w: job("read", who, clips[s]) for w in ("ours", "pyav")}
     yield row("read_clip", CLIP_SECONDS, **readers)
 
@@ -134,7 +139,8 @@ def main() -> None:
     parser.add_argument("--long-stream", action="store_true")
     args = parser.parse_args()
     if args.long_stream:
-        save("long_stream", row("push", LONG_STREAM, ours=partial(job, "push", "invariant")), "mlx")
+        found = [job("push", "invariant", frames) for frames in LONG_STREAM]
+        save("long_stream", {"sizes": LONG_STREAM, "contenders": {"ours": found}}, "mlx")
         return
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CONTINUUM_CACHE"] = folder

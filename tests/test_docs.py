@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import grid_pages
@@ -9,6 +10,8 @@ import numpy as np
 import publish
 import pytest
 from clips import write_video
+
+from continuum_mlx.footage.manifest import read_manifest
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,17 +30,59 @@ def test_python_examples(page):
         assert names["y"].shape == names["x"].shape
 
 
-def test_the_guide(tmp_path, monkeypatch, cli):
+@pytest.fixture
+def follow(tmp_path, monkeypatch, cli):
+    """Run a page's commands in an empty folder, training only briefly. Gives what each printed."""
     monkeypatch.chdir(tmp_path)
+    brief = {"train": ["--steps", 3], "eval": ["--episodes", 4]}
+
+    def run(page, but=()):
+        lines = (
+            shlex.split(line, comments=True) for line in "".join(blocks(page, "sh")).split("\n")
+        )
+        commands = [args[1:] for args in lines if args[:1] == ["continuum-mlx"]]
+        return [cli(*args, *brief.get(args[0], [])).out for args in commands if args[0] not in but]
+
+    return run
+
+
+def test_the_readme(follow):
+    write_video("clip.mp4", np.arange(20) / 5)
+    _, evaluated, predicted, inspected, _ = follow("README.md", but=["ask"])
+    assert "bursty" in evaluated and "boxes/s" in predicted and "5 fps" in inspected
+
+
+def test_the_footage_page(follow):
+    for name in ("walk.mp4", "day1/a.mp4", "day2/b.mov"):
+        Path(name).parent.mkdir(exist_ok=True)
+        write_video(name, np.arange(201) / 50)
+    assert "Wrote 9 frames" in follow("docs/FOOTAGE.md")[-1] and Path("clock.png").exists()
+    exec(blocks("docs/FOOTAGE.md", "python")[0], names := {})
+    assert names["frame"].shape == (64, 64, 1)
+    Path("clips.csv").write_text(blocks("docs/FOOTAGE.md", "csv")[0])
+    assert [len(row.indices) for row in read_manifest("clips.csv").rows] == [101, 101, 201]
+
+
+def test_the_python_of_the_vlm_page(follow):
+    pytest.importorskip("mlx_vlm")
+    write_video("clip.mp4", np.arange(20) / 5)
+    stored = ROOT / "tests" / "stored_grafts" / "1"
+    shutil.copytree(stored / "graft", "runs/ball-invariant-graft")
+    shutil.copytree(stored / "language", "language")
+    loading, asking = blocks("docs/VLM.md", "python")
+    exec(loading, names := {})
+    assert names["frames"].shape[:2] == (8, 3)
+    exec(asking, names := {"frames": np.zeros((2, 32, 32)), "timestamps": [0, 1]})
+    assert names["graft"].config.model == "language"
+
+
+def test_the_guide(follow):
     Path("clips").mkdir()
     for name in ("walk01", "run01", "run02", "new"):
         write_video(f"clips/{name}.mp4", np.arange(45) / 10)
     for name in ("train.csv", "test.csv"):
         Path(name).write_text(blocks("docs/GUIDE.md", "csv")[0])
-    printed = []
-    for line in "".join(blocks("docs/GUIDE.md", "sh")).splitlines():
-        args = shlex.split(line)[1:]
-        printed.append(cli(*args, *["--steps", 3] * (args[0] == "train")).out)
+    printed = follow("docs/GUIDE.md")
     assert re.fullmatch(r"clips/new.mp4: speed [\d.]+ m/s, gait (walk|run)\n", printed[-2])
     names = {}
     exec(blocks("docs/GUIDE.md", "python")[0], names)

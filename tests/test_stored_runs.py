@@ -1,4 +1,4 @@
-"""Runs as releases stored them, in tests/stored_runs/FORMAT/. Never change or remake these."""
+"""Runs and grafts as releases stored them, in a folder for each format. Never remake these."""
 
 import json
 import shutil
@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from continuum_mlx import load
+from continuum_mlx.data.batch import Batch
 from continuum_mlx.training import runs
+from continuum_mlx.vlm import graft
 
 STORED = sorted(Path(__file__).with_name("stored_runs").glob("*/*"))
 
@@ -40,3 +42,15 @@ def test_a_stored_checkpoint_trains_on(run, tmp_path, cli):
     cli("train", "--resume", "--out", copy)
     after = runs.read_arrays(copy / runs.CHECKPOINT)[1]["step"]
     assert 0 < before < after == runs.read_config(copy).recipe.steps
+
+
+@pytest.mark.parametrize("version", range(1, graft.FORMAT_VERSION + 1))
+def test_a_stored_graft_gives_the_answer_that_it_gave_then(version):
+    """Its language model is a tiny one with random weights."""
+    pytest.importorskip("mlx_lm")
+    folder = Path(__file__).with_name("stored_grafts") / str(version)
+    opened = graft.load_graft(folder / "graft", str(folder / "language"))
+    (frames, times), then = probe(opened.run), json.loads((folder / "outputs.json").read_text())
+    states = opened.states(Batch.unpadded(np.float32(frames)[None], np.array([times])))
+    np.testing.assert_allclose(opened.projector(states).flatten(), then["soft_tokens"], atol=1e-4)
+    assert opened.ask(frames, times, "How fast?") == then["answer"]

@@ -16,11 +16,11 @@ def run(args: argparse.Namespace) -> None:
     import mlx.core as mx
 
     from continuum_mlx.models.layers import uses_numpy
-    from continuum_mlx.scan import backends, host, self_check
+    from continuum_mlx.scan import backends, self_check, threads
 
     print(f"{platform.platform()}, Python {platform.python_version()}, MLX {version('mlx')}")
     print(f"MLX's default device: {mx.default_device().type.name}")
-    print(f"CPU threads for the scan: {host.thread_count()}")
+    print(f"CPU threads: {threads.thread_count()}")
     library = "NumPy's BLAS in this package's layers, in any import order"
     print(
         f"Matrix products: {library if uses_numpy() else 'MLX'}\n\nScan back ends, fastest first:"

@@ -7,7 +7,6 @@ The benchmark is from Schirmer et al. 2022 (arXiv:2111.11344), as used by Smith 
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from continuum_mlx.data.labels import Label
 
@@ -53,6 +52,8 @@ class Swings:
 
 
 def _picture(x: int, y: int) -> np.ndarray:
+    from PIL import Image, ImageDraw
+
     canvas = Image.new("F", (CANVAS, CANVAS))
     ImageDraw.Draw(canvas).line([(CANVAS // 2, CANVAS // 2), (x, y)], 1.0, ROD_WIDTH)
     small = canvas.resize((SIZE, SIZE), Image.Resampling.LANCZOS)

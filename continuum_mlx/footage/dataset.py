@@ -1,8 +1,7 @@
-"""A manifest as training data: the input shape, the windows' frames, and a validation split."""
+"""A manifest as training data: the input shape, the windows' frames, and their fingerprint."""
 
 import functools
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,12 +13,11 @@ from continuum_mlx.footage.manifest import Manifest, Row
 
 INPUT_AREA = 64 * 64
 CLIPS_TO_CHECK_FOR_COLOUR = 16
-CLIPS_FOR_A_SPLIT_BY_CLIP = 5
 
 
 def input_shape(manifest: Manifest) -> tuple[int, ...]:
     """(features,), or (height, width, 1 or 3) at the footage's usual aspect and about 64 x 64."""
-    rows = [manifest.rows[numbers[0]] for numbers in _rows_by_file(manifest).values()]
+    rows = [manifest.rows[numbers[0]] for numbers in manifest.rows_by_file.values()]
     if len(rows[0].frame_shape) == 1:
         return rows[0].frame_shape
     sizes = np.array([row.frame_shape[:2] for row in rows], float)
@@ -49,7 +47,7 @@ def load_windows(
     shape = tuple(map(int, shape))
     parts: list[Part] = []
     places = {}
-    for path, numbers in _rows_by_file(manifest).items():
+    for path, numbers in manifest.rows_by_file.items():
         rows = [manifest.rows[number] for number in numbers]
         used = np.zeros(max(row.indices.stop for row in rows), bool)
         for row in rows:
@@ -83,7 +81,7 @@ def fingerprint(manifest: Manifest) -> str:
     """
     files = {
         path: digest([(name, stat.st_size, int(stat.st_mtime)) for name, stat in _stats(path)])
-        for path in _rows_by_file(manifest)
+        for path in manifest.rows_by_file
     }
     rows = [digest(files[row.clip.path], row.indices, row.timestamps) for row in manifest.rows]
     return digest(manifest.labels, manifest.targets, rows)
@@ -95,65 +93,3 @@ def _stats(path: Path) -> list[tuple[str, os.stat_result]]:
     from continuum_mlx.footage.images import image_files
 
     return [(file.name, file.stat()) for file in image_files(path)]
-
-
-def _rows_by_file(manifest: Manifest) -> dict[Path, list[int]]:
-    numbers = defaultdict(list)
-    for number, row in enumerate(manifest.rows):
-        numbers[row.clip.path].append(number)
-    return numbers
-
-
-def split_rows(manifest: Manifest, fraction: float = 0.15) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the training rows and of the validation rows, which share no frame.
-
-    Whole clips are held out where there are enough, and otherwise blocks of time. Rows that
-    overlap a held-out block are in neither set. Where no split is possible, such as for a single
-    row, every row trains and the validation set is empty.
-    """
-    if not 0 <= fraction < 1:
-        raise ContinuumError(f"the validation fraction must be from 0 to below 1, not {fraction}")
-    clips = [np.array(numbers) for numbers in _rows_by_file(manifest).values()]
-    every_row = np.arange(len(manifest.rows))
-    if not fraction:
-        return every_row, every_row[:0]
-    by_clip = _hold_out_clips(clips, fraction * len(every_row))
-    fair = fraction / 2 <= len(by_clip) / len(every_row) <= fraction * 2
-    if len(clips) < CLIPS_FOR_A_SPLIT_BY_CLIP or not fair:
-        splits = [_hold_out_blocks(manifest, numbers, fraction) for numbers in clips]
-        train, validation = (np.sort(np.concatenate(side)) for side in zip(*splits, strict=True))
-        if validation.size:
-            return train, validation
-    return np.setdiff1d(every_row, by_clip), by_clip
-
-
-def _hold_out_clips(clips: list[np.ndarray], wanted: float) -> np.ndarray:
-    """Clips in a fixed shuffled order, for as long as they bring the count nearer to `wanted`."""
-    held: list[int] = []
-    largest = max(clips, key=len)
-    others = [clips[i] for i in sorted(range(len(clips)), key=digest) if clips[i] is not largest]
-    for numbers in others:
-        if len(held) + len(numbers) / 2 <= wanted:
-            held.extend(numbers)
-    if others and not held:
-        return min(others, key=len)
-    return np.sort(np.array(held, int))
-
-
-def _hold_out_blocks(
-    manifest: Manifest, numbers: np.ndarray, fraction: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Three blocks spread over a clip represent it better than one, but cost more rows."""
-    spans = np.array([(manifest.rows[n].indices[0], manifest.rows[n].indices[-1]) for n in numbers])
-    order = np.argsort(spans[:, 0], kind="stable")
-    numbers, (firsts, lasts) = numbers[order], spans[order].T
-    for blocks, share_to_keep in ((3, 0.8), (1, 0.0)):
-        size = max(1, round(fraction * len(numbers) / blocks))
-        held, touched = np.zeros((2, len(numbers)), bool)
-        for stop in np.arange(1, blocks + 1) * len(numbers) // blocks:
-            block = slice(max(0, stop - size), max(1, stop))
-            held[block] = True
-            touched |= (firsts <= lasts[block].max()) & (lasts >= firsts[block].min())
-        if (~touched).sum() > share_to_keep * (1 - fraction) * len(numbers):
-            return numbers[~touched], numbers[held]
-    return numbers, numbers[:0]

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,13 @@ class Manifest:
     targets: np.ndarray  # (rows, labels): a number, a class's index, or NaN for an empty cell
     rows: tuple[Row, ...]
     feature_names: tuple[str, ...] = ()  # the columns of its tracks, if its clips are tracks
+
+    @cached_property
+    def rows_by_file(self) -> dict[Path, list[int]]:
+        numbers = defaultdict(list)
+        for number, row in enumerate(self.rows):
+            numbers[row.clip.path].append(number)
+        return numbers
 
 
 def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Manifest:

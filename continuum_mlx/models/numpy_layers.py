@@ -95,7 +95,7 @@ def gated_scan(
     projected: Array, A: Array, skip: Array, state: Array | None, dt: Array, edges: list[int]
 ) -> tuple[tuple[Array, Array], Backward]:
     """`selective_scan` of x, gate, delta, B and C, which lie side by side between the edges."""
-    from continuum_mlx.scan import cpu
+    from continuum_mlx.scan import cpu  # it needs Numba, which a Mac need not have
 
     x, gate, delta, B, C = (
         projected[..., start:stop] for start, stop in zip([0, *edges], [*edges, None], strict=True)

@@ -12,7 +12,7 @@ from mlx.utils import tree_map
 from threadpoolctl import ThreadpoolController
 
 from continuum_mlx.models.plans import Plan
-from continuum_mlx.scan.host import share_out, thread_count
+from continuum_mlx.scan.threads import share_out, thread_count
 
 T = TypeVar("T")
 # Frames in a shard. With fewer, threads spend their time waiting for Python's lock.

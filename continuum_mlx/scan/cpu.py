@@ -11,8 +11,9 @@ import numpy as np
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.scan import cpu_kernels
 from continuum_mlx.scan.cpu_kernels import CHUNK
-from continuum_mlx.scan.host import Array, evaluate, new_outputs, share_out, thread_count
+from continuum_mlx.scan.host import Array, evaluate, new_outputs
 from continuum_mlx.scan.simd import LANES
+from continuum_mlx.scan.threads import share_out, thread_count
 
 Optional = mx.array | None
 Allocate = Callable[..., tuple[list[Any], list[Array]]]  # as `new_outputs`

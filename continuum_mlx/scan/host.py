@@ -2,27 +2,18 @@
 
 import ctypes
 import math
-import os
 import platform
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
-from continuum_mlx.errors import ContinuumError
-
 Array = np.ndarray[Any, Any]
-T = TypeVar("T")
 
 # Below this many elements, copying a result into MLX is quicker than asking MLX for its memory.
 COPY_LIMIT = 1 << 17
 MAX_CACHE = 2 << 30
 _cache_limit = 32 << 20  # the default of MLX's CPU build, until we raise it
-_sharing = ContextVar("sharing", default=False)
 
 
 def evaluate(*arrays: mx.array | None) -> bool:
@@ -68,41 +59,3 @@ def new_outputs(*shapes: tuple[int, ...]) -> tuple[list[Any], list[Array]]:
     ]
     mx.eval(results)
     return results, [np.asarray(result) for result in results]
-
-
-def thread_count() -> int:
-    """The cores that this code may use: 1 where it is already one thread of several."""
-    return 1 if _sharing.get() else _cores()
-
-
-@cache
-def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    given = os.environ.get("CONTINUUM_THREADS") or str(cores or 1)
-    if not given.strip().isdecimal():
-        raise ContinuumError(f"CONTINUUM_THREADS must be a whole number, not {given!r}")
-    return max(1, int(given))
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores())
-
-
-os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def share_out(work: Callable[..., T], args: tuple[Any, ...], units: int, workers: int) -> list[T]:
-    """Call `work(*args, first, last)` on even ranges of the units, one range a thread.
-
-    The split is fixed, so sums come out the same on every run.
-    """
-    if workers == 1:
-        return [work(*args, 0, units)]
-
-    def share(worker: int) -> T:
-        _sharing.set(True)
-        return work(*args, units * worker // workers, units * (worker + 1) // workers)
-
-    others = [_pool().submit(copy_context().run, share, i) for i in range(1, workers)]
-    return [copy_context().run(share, 0), *(other.result() for other in others)]

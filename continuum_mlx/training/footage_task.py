@@ -10,6 +10,7 @@ from continuum_mlx.data.resample import held_indices
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage import dataset
 from continuum_mlx.footage.manifest import Manifest
+from continuum_mlx.footage.split import split_rows
 from continuum_mlx.training.task import BATCH_FRAMES, Cell, Examples, batches_of
 
 MAX_TRAINING_FRAMES = 8192  # in one row, all of whose activations the backward pass holds
@@ -82,7 +83,7 @@ class FootageTask:
             )
         self._most_rows = max(1, BATCH_FRAMES // lengths.max())
         labelled = np.isfinite(manifest.targets).any(axis=1)
-        self._train, held = (rows[labelled[rows]] for rows in dataset.split_rows(manifest))
+        self._train, held = (rows[labelled[rows]] for rows in split_rows(manifest))
         if not self._train.size:
             raise ContinuumError(f"{manifest.path} has no labelled row to train on")
         self._held = held[:: -(-len(held) // MAX_VALIDATION_ROWS) or 1]
