@@ -37,9 +37,8 @@ def follow(tmp_path, monkeypatch, cli):
     brief = {"train": ["--steps", 3], "eval": ["--episodes", 4]}
 
     def run(page, but=()):
-        lines = (
-            shlex.split(line, comments=True) for line in "".join(blocks(page, "sh")).split("\n")
-        )
+        text = "".join(blocks(page, "sh"))
+        lines = (shlex.split(line, comments=True) for line in text.splitlines())
         commands = [args[1:] for args in lines if args[:1] == ["continuum-mlx"]]
         return [cli(*args, *brief.get(args[0], [])).out for args in commands if args[0] not in but]
 

@@ -131,3 +131,10 @@ def test_any_text_gives_a_clock_or_our_error(tmp_path, text, edits):
     except ContinuumError:
         return
     assert times[0] == 0 and np.isfinite(times).all() and (np.diff(times) >= 0).all()
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", "#NAME?", "#REF!"])
+def test_a_spreadsheet_error_is_no_comment(cell, tmp_path):
+    (tmp_path / "times.csv").write_text(f"time\n0\n# a comment!\n{cell}\n0.2\n")
+    with pytest.raises(ContinuumError, match="line 4"):
+        read_timestamps(tmp_path / "times.csv")

@@ -192,11 +192,15 @@ def test_a_gap_of_years_takes_a_bounded_number_of_steps():
     assert steps.dt.shape[1] <= 257 and steps.dt.sum() == pytest.approx(1e9, abs=1)
 
 
-def test_a_refused_frame_leaves_the_stream_as_it_was():
+def test_a_refused_frame_leaves_the_stream_as_it_was(either_library):
     model, (frames, times) = make("invariant"), clip(2)
     stream = model.stream()
     stream.push(frames[0], times[0])
-    for frame, t, why in [(frames[1], -1, "backwards"), (frames[1] * np.nan, 9, "not finite")]:
+    for frame, t, why in [
+        (frames[1], -1, "backwards"),
+        (frames[1] * np.nan, 9, "not finite"),
+        (frames[1] + 3e38, 9, "overflows"),
+    ]:
         with pytest.raises(ContinuumError, match=why):
             stream.push(frame, t)
     assert same(stream.push(frames[1], times[1]), model.predict(frames, times))

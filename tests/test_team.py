@@ -16,9 +16,12 @@ from continuum_mlx.training import runs
 
 # Each process works in a folder of its own, as on machines that share no disk.
 WORKER = """
-import os, runpy, sys
+import dataclasses, os, sys
+from continuum_mlx.scan import backends
 from continuum_mlx.training import loop
 loop.VALIDATE_EVERY = 10
+if os.environ.get("AS_IF_A_GPU") and (chosen := backends.choose("auto")).name == "cpu":
+    backends.choose = lambda _: dataclasses.replace(chosen, name="as if a GPU")
 os.makedirs(os.environ["MLX_RANK"], exist_ok=True)
 os.chdir(os.environ["MLX_RANK"])
 with open(f"../pid{os.environ['MLX_RANK']}", "w") as file:
@@ -70,8 +73,11 @@ def manifest(tmp_path):
     return tmp_path / "clips.csv"
 
 
-@pytest.mark.parametrize("batch_size", [5, 1])
-def test_two_processes_reach_the_weights_of_one(batch_size, manifest, tmp_path, cli):
+@pytest.mark.parametrize(("batch_size", "gpu"), [(5, ""), (5, "yes"), (1, "")])
+def test_two_processes_reach_the_weights_of_one(
+    batch_size, gpu, manifest, tmp_path, cli, monkeypatch
+):
+    monkeypatch.setenv("AS_IF_A_GPU", gpu)
     options = ("--data", manifest, "--steps", 8, "--batch-size", batch_size)
     printed = output(train(tmp_path, *options))
     assert "in 2 processes" in printed and printed.count("Saved the weights") == 1

@@ -18,6 +18,7 @@ MAX_TITLE_LINES = 100
 SPACES = " "
 # Where they do equally well the first wins, which keeps a lone "0,04" in one piece.
 DELIMITERS = (";", "\t", ",", "|", SPACES)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # but not a spreadsheet's #DIV/0! or #N/A
 _WORD = re.compile(rf"{cells.DATE} \d\S*|\S+(?: [\[(]\w+[\])])?")
 
 
@@ -72,7 +73,7 @@ def read_table(
     try:
         for number, row in islice(_split(lines[start:], delimiter, strict=True), max_rows):
             # A file name may start with #, but then the row goes on.
-            comment = row[0].startswith("#") and (delimiter == SPACES or not any(row[1:]))
+            comment = _COMMENT.match(row[0]) and (delimiter == SPACES or not any(row[1:]))
             if row != header and not comment:
                 numbers.append(start + number)
                 rows.append(row)

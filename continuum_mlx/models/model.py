@@ -103,6 +103,9 @@ def _advance(
     network: Network, frames: Any, seconds: np.ndarray, asked: np.ndarray, carry: Carry
 ) -> tuple[np.ndarray, Carry]:
     frames = inputs.checked_frames(frames, network.config.frame_shape)
-    outputs, carry = network.advance(frames[None], seconds, asked[None], carry)
+    with np.errstate(all="ignore"):
+        outputs, carry = network.advance(frames[None], seconds, asked[None], carry)
     mx.eval(outputs, carry.memory, carry.states)  # or the carry would hold on to its history
+    if not np.isfinite(outputs).all():
+        raise ContinuumError("the input is so much larger than the training data that it overflows")
     return decode(outputs, network.config)[0], carry
