@@ -57,4 +57,4 @@ def save(name: str, report: dict[str, Any], *libraries: str, folder: Path = RESU
     versions = {library: version(library) for library in libraries}
     stamped = {"hardware": hardware(), "versions": versions} | report
     write_text(folder / f"{name}.json", json.dumps(stamped, indent=1) + "\n")
-    print(f"Wrote {folder.name}/{name}.json")
+    print(f"Wrote {os.path.relpath(folder)}/{name}.json")

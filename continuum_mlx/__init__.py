@@ -25,9 +25,13 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` does not wait for MLX, Numba or PyAV."""
+def _import_on_use(name: str) -> Any:
+    """So that `--help` does not wait for MLX, Numba or PyAV."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # or a misspelt import would pass as Any
+    __getattr__ = _import_on_use

@@ -134,7 +134,7 @@ def test_a_track_with_no_times_needs_a_clock(tmp_path, header):
 
 def test_an_empty_cell_of_a_track_holds_the_last_value(tmp_path):
     (tmp_path / "a.csv").write_text("time,x\n0,\n0.1,5\n0.2,NA\n0.3,7\n")
-    with pytest.warns(FootageWarning, match="2 empty cells"):
+    with pytest.warns(FootageWarning, match="empty cell.*2 in all"):
         assert np.ravel(list(read_clip(tmp_path / "a.csv"))).tolist() == [5, 5, 5, 7]
     (tmp_path / "a.csv").write_text("time,x\n0,1\n0.1,five\n")
     with pytest.raises(ContinuumError, match="line 3: 'five' in column 'x'"):

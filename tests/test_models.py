@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from mlx.utils import tree_flatten
 
-from continuum_mlx import ContinuumError, selective_scan
+from continuum_mlx import ContinuumError, read_clip, selective_scan
 from continuum_mlx.data import ball
 from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.labels import Label
@@ -210,7 +210,7 @@ def test_frames_may_come_in_any_usual_form():
     model, (frames, times) = make("continuum", "patches"), clip(5, "patches")
     whole = (frames * 255).astype(np.uint8)
     want = model.predict(whole, times)
-    for form in (whole / 255, mx.array(whole), list(whole), iter(whole)):
+    for form in (whole / 255, mx.array(whole), list(whole), iter(whole), iter(mx.array(whole))):
         assert same(model.predict(form, times.tolist()), want)
     larger = whole.repeat(4, axis=1).repeat(4, axis=2)
     assert model.predict(larger, mx.array(times)) == pytest.approx(want, abs=0.02)
@@ -234,6 +234,20 @@ def test_frames_may_come_in_any_usual_form():
 def test_bad_clips_are_refused(edit, message):
     with pytest.raises(ContinuumError, match=message):
         make("invariant", "motion").predict(*edit(*clip(5, "motion")))
+
+
+def test_a_clip_stands_for_its_frames(tmp_path):
+    model, (frames, times) = make("invariant", "motion"), clip(40, "motion")
+    np.save(tmp_path / "clip.npy", larger := (frames * 255).astype(np.uint8).repeat(3, axis=1))
+    assert same(
+        model.predict(read_clip(tmp_path / "clip.npy", times), times), model.predict(larger, times)
+    )
+
+
+def test_timestamps_that_look_like_milliseconds_get_a_warning():
+    frames, times = clip(6)
+    with pytest.warns(UserWarning, match="in seconds"):
+        make("continuum").predict(frames, 1000 * times)
 
 
 def test_large_products_and_their_gradients():

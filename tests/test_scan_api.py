@@ -9,6 +9,7 @@ import pytest
 from oracle import assert_close, check_forward, make_inputs, to_numpy
 
 from continuum_mlx import ContinuumError, SSMBlock, selective_scan
+from continuum_mlx.models import layers
 from continuum_mlx.scan import backends, gpu, host, reference
 
 SHAPE = (2, 6, 5, 3)
@@ -152,3 +153,47 @@ def test_a_large_result_raises_only_the_default_cache_limit(limit, after, monkey
 def test_the_block_names_a_wrong_input(x, message):
     with pytest.raises(ContinuumError, match=message):
         SSMBlock(8)(x, mx.ones((1, 3)))
+
+
+@pytest.mark.parametrize(
+    "options", [{"memory": (0, 1)}, {"memory": 1.0}, {"memory": (10, 0.1)}, {"n": 0}]
+)
+def test_the_block_names_a_wrong_option(options):
+    with pytest.raises(ContinuumError, match="must be"):
+        SSMBlock(8, **options)
+
+
+@pytest.mark.parametrize("shape", [(2, 0, 8), (0, 3, 8)])
+def test_the_block_takes_empty_input(shape):
+    y, state = SSMBlock(8, n=4)(mx.ones(shape), mx.ones(shape[:2]))
+    assert y.shape == shape and state.shape == (shape[0], 16, 4) and not state.any()
+
+
+def forward_mode(f, x, v):
+    return mx.jvp(f, [x], [v])[1][0], f
+
+
+def reverse_over_reverse(f, x, v):
+    return mx.grad(lambda x: (mx.grad(f)(x) * v).sum())(x), mx.grad(f)
+
+
+def forward_over_reverse(f, x, v):
+    return forward_mode(mx.grad(f), x, v)
+
+
+@pytest.mark.parametrize("derivative", [forward_mode, reverse_over_reverse, forward_over_reverse])
+def test_other_derivatives_are_right_or_refused(derivative, scan, monkeypatch):
+    monkeypatch.setattr(layers, "WORTH_A_DETOUR", 1)
+    mx.random.seed(0)
+    block, (x, v) = SSMBlock(8, n=2, **scan.keywords), mx.random.normal((2, 1, 5, 8))
+
+    def f(x):
+        return block(x, mx.full((1, 5), 0.1))[0].square().sum()
+
+    if block.backend != "reference":
+        with pytest.raises(ContinuumError, match="no second derivatives"):
+            derivative(f, x, v)
+        return
+    got, of = derivative(f, x, v)
+    want = (of(x + 0.01 * v) - of(x - 0.01 * v)) / 0.02
+    assert np.linalg.norm(got - want) < 2e-3 * np.linalg.norm(want)

@@ -170,6 +170,18 @@ def test_a_run_is_never_replaced_unasked(trained, tracks, tmp_path, cli):
     assert runs.read_config(run).recipe.data == "ball" and (run / "notes.txt").exists()
 
 
+@pytest.mark.filterwarnings("error")
+def test_training_that_overflows_stops(tmp_path, cli, use_library):
+    use_library("numpy")
+    options = ("--steps", 12, "--batch-size", 2, "--learning-rate", 10, "--out", tmp_path)
+    assert "--overwrite" in cli("train", *options, status=1).err
+
+
+def test_a_window_needs_two_frames(trained, tracks, cli):
+    printed = cli("predict", trained, tracks / "test0.csv", "--window", 0.01, status=1)
+    assert "between two frames" in printed.err
+
+
 def fail_with_nan(monkeypatch):
     monkeypatch.setattr(descent, "loss", lambda outputs, *_: outputs.sum() * np.nan)
 

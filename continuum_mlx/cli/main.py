@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(handler=module.run)
     args = parser.parse_args(argv)
     atexit.register(gc.freeze)  # Python's last collection takes a tenth of a short command
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels are in any script, in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args.handler(args)
         sys.stdout.flush()

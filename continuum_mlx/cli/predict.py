@@ -62,7 +62,7 @@ def _predict(model: "Model", path: Path, args: argparse.Namespace) -> list[Row]:
     check_feature_names(path, clip.feature_names, model.config.feature_names)
     if not clip.timestamps[-1]:
         raise ContinuumError(f"{path} has a single frame, so it shows no motion")
-    if (seconds := args.window or clip.timestamps[-1]) > 3 * trained:
+    if 3 * trained < (seconds := args.window or clip.timestamps[-1]) <= clip.timestamps[-1]:
         print(
             f"note: the model learned from clips of about {trained:.3g} s and is given "
             f"{seconds:.3g} s of {path}. --window {trained:.3g} gives a trace over the whole clip.",

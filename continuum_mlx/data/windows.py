@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from continuum_mlx.data.resample import held_indices
+from continuum_mlx.data.resample import held_indices, usual_interval
 from continuum_mlx.errors import ContinuumError
 
 MAX_WINDOWS = 10_000_000
@@ -25,6 +25,8 @@ def sliding_windows(
     latest = timestamps[-1] - seconds
     if latest < -1e-6 * seconds:
         raise ContinuumError(f"the clip lasts {timestamps[-1]:g} s, less than the window")
+    if seconds < 0.99 * (usual := usual_interval(timestamps)):
+        raise ContinuumError(f"the window is shorter than the {usual:g} s between two frames")
     if latest / hop > MAX_WINDOWS:
         raise ContinuumError(f"a hop of {hop:g} s makes more than {MAX_WINDOWS:,} windows")
     starts = np.append(np.arange(0, latest - 1e-6 * hop, hop), max(latest, 0))

@@ -51,7 +51,8 @@ class TrackSource(Source):
             return
         rows = np.where(known, np.arange(self.count)[:, None], known.argmax(axis=0))
         self._features = np.take_along_axis(self._features, np.maximum.accumulate(rows), axis=0)
-        message = f"{self._table.path}: {(~known).sum()} empty cells hold their column's last value"
+        message = f"{self._table.path}: each empty cell holds its column's last value"
+        message += f" ({(~known).sum()} in all)"
         warnings.warn(message, FootageWarning, stacklevel=2)
 
     def clock(self, time_unit: str | None) -> np.ndarray | None:

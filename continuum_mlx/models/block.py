@@ -4,6 +4,7 @@ import math
 
 import mlx.core as mx
 import mlx.nn as nn
+import numpy as np
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.models.arrays import library
@@ -33,7 +34,11 @@ class SSMBlock(nn.Module):
         backend: str = "auto",
     ) -> None:
         super().__init__()
+        if np.shape(memory) != (2,) or not 0 < memory[0] <= memory[1] < math.inf:
+            raise ContinuumError(f"memory must be (shortest, longest), both above 0, not {memory}")
         channels = channels or 2 * width
+        if min(width, channels, n) < 1:
+            raise ContinuumError(f"width, channels and n must be above 0, not {width, channels, n}")
         self.backend = backend
         self.norm = RMSNorm(width)
         self.project_in = Linear(width, 3 * channels + 2 * n)  # x, gate, delta, B, C

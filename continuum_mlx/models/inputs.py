@@ -1,14 +1,19 @@
 """Checks the frames and timestamps that a caller gives a trained model."""
 
+import warnings
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
-from continuum_mlx.data.resample import fit_frames
+from continuum_mlx.data.resample import fit_frames, usual_interval
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.models.config import DataScales
 
 PIXEL_BOUNDS = (-4, 5)  # noise takes a float past 0..1; this far past, it is on another scale
+FRAMES_AT_FULL_SIZE = 16
 MAX_SPAN = 1e12  # training intervals; float64 can no longer place the clock's ticks past it
 
 
@@ -60,12 +65,31 @@ def check_span(seconds: float, interval: float) -> None:
         )
 
 
+def warn_if_too_sparse(seconds: np.ndarray, scales: DataScales) -> None:
+    """One long gap is a fact. Nothing but long gaps is usually milliseconds."""
+    if len(seconds) > 4 and (usual := usual_interval(seconds)) > 5 * scales.duration:
+        warnings.warn(
+            f"the frames are about {usual:g} s apart, and the model's training clips lasted "
+            f"{scales.duration:.3g} s. Are the timestamps in seconds?",
+            stacklevel=4,
+        )
+
+
+def gathered(frames: Iterator[Any], count: int, shape: tuple[int, ...]) -> np.ndarray:
+    """The next frames in one array. They are scaled as they come, so large ones never pile up."""
+    wanted = islice(frames, count)
+    groups = iter(lambda: list(islice(wanted, FRAMES_AT_FULL_SIZE)), [])
+    fitted = [checked_frames(group, shape) for group in groups]
+    return np.concatenate(fitted) if fitted else np.empty((0, *shape))
+
+
 def checked_frames(frames: Any, shape: tuple[int, ...]) -> np.ndarray:
     """(length, *shape): pictures as uint8 or float32, and feature vectors as float32."""
     frames = fit_frames(_as_numpy(frames, "frames"), shape)
     if frames.dtype == np.uint8 and len(shape) > 1:
         return frames
-    values = frames.astype(np.float32, copy=False)
+    with np.errstate(over="ignore"):
+        values = frames.astype(np.float32, copy=False)
     low, high = values.min(), values.max()
     if not np.isfinite([low, high]).all():
         raise ContinuumError("frames hold values that are not finite")

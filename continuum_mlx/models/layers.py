@@ -23,20 +23,27 @@ def uses_numpy() -> bool:
     return sys.platform == "linux" and mx.default_device().type == mx.cpu
 
 
+def _product(a: mx.array, b: mx.array) -> mx.array:
+    large = a.size * b.shape[1] >= WORTH_A_DETOUR and a.dtype == b.dtype == mx.float32
+    return _detour(a, b) if large and uses_numpy() and evaluate(a, b) else a @ b
+
+
 def _multiply(a: mx.array, b: mx.array) -> mx.array:
+    mx.eval(a, b)
     (result,), (view,) = new_outputs((len(a), b.shape[1]))
     np.matmul(np.asarray(a), np.asarray(b), out=view)
     return mx.asarray(result)
 
 
-_product: Any = mx.custom_function(_multiply)
+# Its rules are products again, so derivatives of every order are right.
+_detour: Any = mx.custom_function(_multiply)
+_detour.vjp(lambda ab, dy, _: (_product(dy, ab[1].T), _product(ab[0].T, dy)))
 
 
-@_product.vjp
-def _(ab: tuple[mx.array, mx.array], cotangent: mx.array, _: mx.array) -> tuple[mx.array, ...]:
-    a, b = (array.T for array in ab)
-    mx.eval(a, b, cotangent)
-    return _multiply(cotangent, b), _multiply(a, cotangent)
+@_detour.jvp
+def _(ab: tuple[mx.array, mx.array], tangents: tuple[mx.array | None, ...]) -> Any:
+    pairs = (tangents[0], ab[1]), (ab[0], tangents[1])
+    return sum(_product(a, b) for a, b in pairs if a is not None and b is not None)
 
 
 class Linear(nn.Linear):
@@ -44,10 +51,8 @@ class Linear(nn.Linear):
         bias = self.get("bias")
         if library(x) is not mx:
             return numpy_layers.linear(x, self.weight, bias)
-        a, b = x.reshape(-1, x.shape[-1]), self.weight.T
-        large = a.size * b.shape[1] >= WORTH_A_DETOUR and a.dtype == b.dtype == mx.float32
-        y = _product(a, b) if large and uses_numpy() and evaluate(a, b) else a @ b
-        return (y if bias is None else y + bias).reshape(*x.shape[:-1], -1)
+        y = _product(x.flatten(0, -2), self.weight.T)
+        return (y if bias is None else y + bias).reshape(*x.shape[:-1], len(self.weight))
 
 
 class RMSNorm(nn.RMSNorm):

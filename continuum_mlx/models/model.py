@@ -1,7 +1,6 @@
 """A trained model as its users see it: frames and seconds in, labels in their units out."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import mlx.core as mx
@@ -20,8 +19,8 @@ class Model:
     """What `load` returns.
 
     `frames` is (length, height, width[, channels]) of any size, uint8 or float in 0..1, or (length,
-    features); NumPy, MLX, or an iterator of single frames. `timestamps` is (length,) seconds from
-    any origin.
+    features); NumPy, MLX, a `Clip`, or an iterator of single frames. `timestamps` is (length,)
+    seconds from any origin.
     """
 
     def __init__(self, network: Network) -> None:
@@ -50,23 +49,25 @@ class Model:
     def _run(self, frames: Any, timestamps: Any, each: bool) -> Iterator[np.ndarray]:
         seconds = inputs.checked_timestamps(timestamps, self.config.scales.interval)
         seconds = seconds[None] - seconds[0]
-        lazy, count = isinstance(frames, Iterator), seconds.size
+        inputs.warn_if_too_sparse(seconds[0], self.config.scales)
+        whole, count = isinstance(frames, mx.array) or hasattr(frames, "__array__"), seconds.size
 
         def mismatch(found: object) -> ContinuumError:
             return ContinuumError(f"there are {found} frames but {count} timestamps")
 
-        if not lazy and len(frames) != count:
+        if isinstance(frames, Sized) and len(frames) != count:
             raise mismatch(len(frames))
+        unread = (frame for frame in frames)  # MLX's own iterators start again at each `iter`
         network, carry = for_this_device(self.network), Carry()
         for part in self.network.planner.cut(seconds):
             size = part.stop - part.start
-            given = list(islice(frames, size)) if lazy else frames[part]
+            given = frames[part] if whole else inputs.gathered(unread, size, self.frame_shape)
             if len(given) < size:
                 raise mismatch(part.start + len(given))
             asked = np.arange(0 if each else size - 1, size)
             values, carry = _advance(network, given, seconds[:, part], asked, carry)
             yield values
-        if lazy and (surplus := sum(1 for _ in frames)):
+        if not whole and (surplus := sum(1 for _ in unread)):
             raise mismatch(count + surplus)
 
     def _name(self, values: np.ndarray) -> Prediction:
@@ -106,6 +107,4 @@ def _advance(
     with np.errstate(all="ignore"):
         outputs, carry = network.advance(frames[None], seconds, asked[None], carry)
     mx.eval(outputs, carry.memory, carry.states)  # or the carry would hold on to its history
-    if not np.isfinite(outputs).all():
-        raise ContinuumError("the input is so much larger than the training data that it overflows")
     return decode(outputs, network.config)[0], carry

@@ -49,7 +49,8 @@ def pooled(maps: Array) -> tuple[Array, Backward]:
 
 @differentiable
 def rms_norm(x: Array, weight: Array, eps: float) -> tuple[Array, Backward]:
-    scale = (np.vecdot(x, x)[..., None] / x.shape[-1] + eps) ** -0.5
+    square = np.vecdot(x, x)[..., None] / x.shape[-1] + eps
+    scale = np.sqrt(square) / square  # an overflow gives NaN, where a scale of 0 would hide it
     unit = x * scale
 
     def backward(dy: Array) -> Gradients:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from continuum_mlx.errors import ContinuumError
 from continuum_mlx.models.arrays import Tensor, constant, library
 from continuum_mlx.models.config import ModelConfig
 
@@ -17,6 +18,11 @@ def _columns(config: ModelConfig) -> Iterator[slice]:
 def decode(outputs: Tensor, config: ModelConfig) -> np.ndarray:
     """(..., outputs) to (..., labels): numbers in their units, and the indices of classes."""
     values, scales = np.asarray(outputs, np.float64), config.scales
+    if not np.isfinite(values).all():
+        raise ContinuumError(
+            "the network overflows: the input is far larger than its training data, or its "
+            "training diverged"
+        )
     decoded = np.empty((*values.shape[:-1], len(config.labels)))
     for i, columns in enumerate(_columns(config)):
         if config.labels[i].classes:

@@ -5,9 +5,11 @@ memory holds a shard's activations in place of the batch's.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 from mlx.utils import tree_map
 from threadpoolctl import ThreadpoolController
 
@@ -30,11 +32,11 @@ def in_threads(work: Callable[[int, list[Plan]], T], plan: Plan) -> list[T]:
     count = min(clips, threads * -(-frames // (threads * MOST)))
     rows = [slice(clips * i // count, clips * (i + 1) // count) for i in range(count)]
     shards = [tree_map(lambda array, part=part: array[part], plan) for part in rows]
-    if threads == 1:
-        return [work(0, shards)]
 
     def share(thread: int, _: int) -> T:
-        return work(thread, shards[count * thread // threads : count * (thread + 1) // threads])
+        mine = shards[count * thread // threads : count * (thread + 1) // threads]
+        with np.errstate(all="ignore"):  # callers report results that are not finite
+            return work(thread, mine)
 
-    with _blas().limit(limits=1, user_api="blas"):
+    with _blas().limit(limits=1, user_api="blas") if threads > 1 else nullcontext():
         return share_out(share, (), threads, threads)

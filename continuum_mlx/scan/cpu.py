@@ -11,6 +11,7 @@ import numpy as np
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.scan import cpu_kernels
 from continuum_mlx.scan.cpu_kernels import CHUNK
+from continuum_mlx.scan.first_order import opaque
 from continuum_mlx.scan.host import Array, evaluate, new_outputs
 from continuum_mlx.scan.simd import LANES
 from continuum_mlx.scan.threads import share_out, thread_count
@@ -75,21 +76,23 @@ def backward(views: list[Array], allocate: Allocate = _on_heap) -> list[Any]:
     return [dx, ddelta, ddt, shared[:n, :channels].T, dB, dC, dstate, shared[n, :channels], dgate]
 
 
-def _forward(*inputs: Optional) -> tuple[mx.array, ...]:
+@opaque
+def _fused(*inputs: Optional) -> tuple[mx.array, ...]:
     return tuple(map(mx.asarray, forward(_views(*inputs), new_outputs)))
 
 
-_fused: Any = mx.custom_function(_forward)
+@opaque
+def _fused_backward(*arrays: Optional) -> tuple[mx.array, ...]:
+    return tuple(map(mx.asarray, backward(_views(*arrays), new_outputs)))
 
 
 @_fused.vjp
 def _fused_vjp(
     inputs: tuple[Optional, ...], cotangents: tuple[mx.array, ...], outputs: tuple[mx.array, ...]
 ) -> tuple[Optional, ...]:
-    gradients = backward(_views(*inputs, outputs[2], *cotangents[:2]), new_outputs)
-    gradients.append(inputs[-1])  # reset has none, and MLX ignores what stands for it
-    pairs = zip(inputs, gradients, strict=True)
-    return tuple(None if v is None else mx.asarray(dv) for v, dv in pairs)
+    # reset has no gradient, and MLX ignores what stands for it.
+    gradients = (*_fused_backward(*inputs, outputs[2], *cotangents[:2]), inputs[-1])
+    return tuple(None if v is None else dv for v, dv in zip(inputs, gradients, strict=True))
 
 
 def scan(

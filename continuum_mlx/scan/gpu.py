@@ -7,6 +7,7 @@ from typing import Any
 import mlx.core as mx
 
 from continuum_mlx.scan import gpu_plan
+from continuum_mlx.scan.first_order import opaque
 from continuum_mlx.scan.gpu_plan import MAX_STATES, Launch, Plan
 from continuum_mlx.scan.gpu_source import Kernel
 
@@ -37,7 +38,7 @@ def _run(platform: str, launch: Launch) -> list[mx.array]:
 
 def _mappable(function: Callable[..., tuple[mx.array, ...]]) -> Any:
     """A custom function whose vmap rule folds the mapped axis into every array's first axis."""
-    custom: Any = mx.custom_function(function)
+    custom = opaque(function)
 
     @custom.vmap
     def fold(arrays: Sequence[mx.array], axes: Sequence[int | None]) -> Any:

@@ -145,7 +145,7 @@ def _fit(trainer: Trainer, progress: Progress, folder: Path) -> Progress:
 def _finite(value: float, step: int, folder: Path) -> float:
     if not math.isfinite(value):
         raise ContinuumError(
-            f"the loss stopped being finite at step {step}. What was saved in {folder} before then "
-            "is intact. Try a lower --learning-rate"
+            f"the loss stopped being finite at step {step}. Anything saved in {folder} before then "
+            "is intact. Start again with a lower --learning-rate, and --overwrite or another --out"
         )
     return value

@@ -125,6 +125,7 @@ class Trainer:
         network, losses, counts = self.network(averaged=True), [], []
         for batch, targets in self.task.validation():
             outputs = network(batch, each=targets.ndim == 3)
-            losses.append(loss(outputs, *encode(targets, self.model), self.model))
+            with np.errstate(all="ignore"):  # the caller reports a loss that is not finite
+                losses.append(loss(outputs, *encode(targets, self.model), self.model))
             counts.append(len(targets))
         return float(np.average(losses, weights=counts)) if losses else None
