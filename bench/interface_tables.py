@@ -21,6 +21,7 @@ PEERS = {
     "noise": "drawing the noise alone",
     "pyav": "a plain PyAV loop",
 }
+STEP_GOALS = {"pytorch": 2, "jax": 1}
 STREAMING = ("push invariant", "push continuum", "push resampled", "predict", "read_clip")
 SAME_MEMORY = 1.1  # what does not grow with the input still varies from run to run
 
@@ -70,6 +71,18 @@ def interfaces() -> str:
     return f"{table(headings, lines)}\n\n{measured_on(result('interfaces'))}"
 
 
+def step_targets() -> str:
+    lines = []
+    for name, row in _rows().items():
+        if STEP_GOALS.keys() <= row["contenders"].keys():
+            ratios = ((_speedups(row, peer), goal) for peer, goal in STEP_GOALS.items())
+            cells = (f"{_joined(r, '{:.2f}x')}: {verdict(min(r) >= goal)}" for r, goal in ratios)
+            lines.append([f"`{name.removeprefix('step ')}`", *cells])
+            batches = _joined(row["sizes"], "{}")
+    goals = (f"Over {PEERS[peer]} (goal {goal}x)" for peer, goal in STEP_GOALS.items())
+    return table([f"A step, at batches of {batches}", *goals], lines)
+
+
 def interface_targets() -> str:
     rows = _rows()
     steps = {name: row for name, row in rows.items() if name.startswith("step")}
@@ -79,13 +92,6 @@ def interface_targets() -> str:
         worst = form.format(found[name]) + f" ({name})" * (len(found) > 1)
         return [text, worst, verdict(found[name] <= most)]
 
-    def over(peer: str, least: float) -> Iterable[list[str]]:
-        for name, row in steps.items():
-            if peer in row["contenders"]:
-                ratios = _speedups(row, peer)
-                text = f"A {name.replace(' ', ' of `')}` over {PEERS[peer]}: {least}x or more"
-                yield [text, _joined(ratios, "{:.2f}x"), verdict(min(ratios) >= least)]
-
     def growth(names: Iterable[str], what: str) -> dict[str, float]:
         return {name: _ours(rows[name], what)[2] / _ours(rows[name], what)[1] for name in names}
 
@@ -94,8 +100,6 @@ def interface_targets() -> str:
     lines = [
         at_most("`--help` within 0.3 s", {"": _ours(rows["--help"])[0]}, 0.3, "{:.2f} s"),
         at_most("A cold `predict` within 2 s", {"": _ours(rows["predict"])[0]}, 2, "{:.2f} s"),
-        *over("pytorch", 2),
-        *over("jax", 1),
         at_most("Waiting for data: under 10% of a step", waiting, 0.1, "{:.1%}"),
         at_most("Ten times the input: 11 times the time", growth(sized, "seconds"), 11, "{:.1f}x"),
         at_most(
@@ -113,11 +117,17 @@ def streams() -> str:
     for name, row in _rows().items():
         if name.startswith("push"):
             rate = row["sizes"][-1] / _ours(row)[-1]
-            lines.append([f"`{name[5:]}`", f"{rate:,.0f}", f"{1e3 * _ours(row, 'day')[-1]:.1f}"])
+            lines.append(
+                [
+                    f"`{name.removeprefix('push ')}`",
+                    f"{rate:,.0f}",
+                    f"{1e3 * _ours(row, 'day')[-1]:.1f}",
+                ]
+            )
     peaks = zip(_ours(long, "peak_mb"), long["sizes"], strict=True)
     after = " and at ".join(f"{peak:.0f} MB after {frames:,} frames" for peak, frames in peaks)
     headings = ["Arm", "Frames a second", "A frame after a day's gap, ms"]
     return f"{table(headings, lines)}\n\nWith `invariant`, the process peaked at {after}."
 
 
-BLOCKS = {block.__name__: block for block in (interfaces, interface_targets, streams)}
+BLOCKS = {block.__name__: block for block in (interfaces, interface_targets, step_targets, streams)}
