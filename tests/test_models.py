@@ -236,6 +236,13 @@ def test_bad_clips_are_refused(edit, message):
         make("invariant", "motion").predict(*edit(*clip(5, "motion")))
 
 
+def test_an_iterator_may_reuse_one_buffer():
+    model, (frames, times) = make("continuum"), clip(20)
+    buffer = np.empty(3, np.float32)
+    refilled = (np.add(frame, 0, out=buffer) for frame in frames)
+    assert same(model.predict(refilled, times), model.predict(frames, times))
+
+
 def test_a_clip_stands_for_its_frames(tmp_path):
     model, (frames, times) = make("invariant", "motion"), clip(40, "motion")
     np.save(tmp_path / "clip.npy", larger := (frames * 255).astype(np.uint8).repeat(3, axis=1))

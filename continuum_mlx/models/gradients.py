@@ -1,7 +1,7 @@
 """Gradients of code that runs on NumPy, through autograd.
 
 Its graph is joined at the nodes. `autograd.grad` and `autograd.primitive` would take longer over
-their own bookkeeping than a small batch takes over arithmetic, and are not safe across threads.
+their own bookkeeping than a small batch takes over arithmetic, and threads would share its stack.
 """
 
 from collections.abc import Callable, Sequence

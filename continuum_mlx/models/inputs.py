@@ -77,7 +77,8 @@ def warn_if_too_sparse(seconds: np.ndarray, scales: DataScales) -> None:
 
 def gathered(frames: Iterator[Any], count: int, shape: tuple[int, ...]) -> np.ndarray:
     """The next frames in one array. They are scaled as they come, so large ones never pile up."""
-    wanted = islice(frames, count)
+    # Copied, since a camera's loop may fill the same buffer again.
+    wanted = (_as_numpy(frame, "frames").copy() for frame in islice(frames, count))
     groups = iter(lambda: list(islice(wanted, FRAMES_AT_FULL_SIZE)), [])
     fitted = [checked_frames(group, shape) for group in groups]
     return np.concatenate(fitted) if fitted else np.empty((0, *shape))
