@@ -28,6 +28,7 @@ import numpy as np
 import torch
 from gpu_counts import SHAPES, Shape, array_shapes
 from gpu_launch import both_passes, make_inputs, make_plan
+from tables import PASSES
 
 from continuum_mlx.files import write_text
 
@@ -39,7 +40,6 @@ UNTUNED = (  # no setting was chosen on these
     (12, 2048, 1280, 32),
     (1, 250_000, 128, 16),
 )
-PASSES = ("forward", "both")
 ROUNDS = 3  # of tracing, of which the median counts
 FAR_OFFSETS_BYTES = 60e9
 EXPS_PER_THREAD = 4096

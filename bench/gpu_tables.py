@@ -4,14 +4,9 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tables import result, table
+from tables import PASSES, result, shape_of, table, versions
 
-PASSES = ("forward", "both")
 SPEEDUP_GOAL, LIMIT_GOAL = 2, 1 / 3
-
-
-def _shape(row: Any) -> str:
-    return ", ".join(map(str, row["shape"]))
 
 
 def _speedup(row: Any, which: str, clock: str = "gpu") -> float:
@@ -66,7 +61,7 @@ def gpu_shapes() -> str:
     report = result("gpu_cuda")
     rows = [
         [
-            _shape(row),
+            shape_of(row),
             "yes" if row["tuned_on"] else "no",
             _milliseconds(row["ours"]),
             " / ".join(_marked(_speedup(row, p), SPEEDUP_GOAL, "{:.2f}x") for p in PASSES),
@@ -77,10 +72,9 @@ def gpu_shapes() -> str:
         for row in report["shapes"]
     ]
     headings = ["batch, length, channels, n", "Tuned on", "GPU ms", "Speed-up", "Of the limit"]
-    versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
     return (
         f"{table([*headings, 'Wall ms', 'Wall speed-up'], rows)}\n\n"
-        f"Measured on an {report['hardware']}; {versions}. The card copied "
+        f"Measured on an {report['hardware']}; {versions(report)}. The card copied "
         f"{report['rates']['bytes'] / 1e12:.2f} TB and took {report['rates']['exps'] / 1e12:.2f} "
         "trillion exps a second."
     )
@@ -90,7 +84,7 @@ def gpu_peers() -> str:
     shapes = result("gpu_cuda")["shapes"]
     names = list(shapes[0]["peers"])
     rows = [
-        [_shape(row), *(_milliseconds(row["peers"].get(name, {})) for name in names)]
+        [shape_of(row), *(_milliseconds(row["peers"].get(name, {})) for name in names)]
         for row in shapes
     ]
     return table(["GPU ms", *names], rows)

@@ -55,10 +55,8 @@ def step(contender: str, arm: str, clips: int, budget: float = 1.5) -> dict[str,
         from continuum_mlx.models import layers
         from continuum_mlx.scan import backends
 
-        layers.uses_numpy, backends.choose = (
-            lambda: False,
-            lambda _: backends.unchecked("reference"),
-        )
+        layers.uses_numpy = lambda: False
+        backends.choose = lambda _: backends.unchecked("reference")
     trainer, steps = trainer_of(arm, clips), count()
     data = trainer.draw(0)
     update = lambda: trainer.update(next(steps), data)  # noqa: E731

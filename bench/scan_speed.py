@@ -16,6 +16,7 @@ import continuum_mlx  # noqa: F401 (before NumPy, as in the command line)
 # isort: split
 import scan_contenders
 from measure import in_fresh_process, median_seconds, peak_megabytes, save
+from tables import PASSES
 
 # (batch, length, channels, n)
 QUICK = [(32, 16, 256, 16), (8, 96, 256, 16), (2, 2048, 256, 16)]
@@ -36,7 +37,6 @@ SHAPES = [
 LENGTHS = [(1, length, 64, 16) for length in (1000, 10_000, 100_000, 1_000_000)]
 DECAYS = ("usual", "strong decay", "fading through denormals")
 UNFUSED_LIMITS = {"elements": 1 << 22, "length": 256}
-PASSES = ("forward", "both")
 
 Row = dict[str, Any]
 

@@ -5,18 +5,13 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from tables import measured_on, result, table, verdict
+from tables import PASSES, measured_on, result, shape_of, table, verdict
 
-PASSES = ("forward", "both")
 LARGE = 1_000_000  # state elements
 
 
 def _ours(row: Any) -> Any:
     return row["contenders"]["cpu"]
-
-
-def _shape(row: Any) -> str:
-    return ", ".join(map(str, row["shape"]))
 
 
 def _mean_speedup(rows: Sequence[Any], which: str) -> float:
@@ -64,7 +59,7 @@ def scan_shapes() -> str:
             [f"{ours[p]['peak_mb']:.0f}" for p in PASSES],
             [f"{peer[p]['peak_mb']:.0f}" for p in PASSES],
         )
-        rows.append([_shape(row), *map(" / ".join, columns)])
+        rows.append([shape_of(row), *map(" / ".join, columns)])
     headings = [
         "batch, length, channels, n",
         "ms",
@@ -93,13 +88,13 @@ def _cost(row: Any, found: Any) -> list[str]:
 def scan_peers() -> str:
     row = next(r for r in result("scan_speed_cpu")["shapes"] if r["shape"] == [8, 96, 256, 16])
     rows = [[name, *_cost(row, found)] for name, found in row["contenders"].items()]
-    return table([f"At {_shape(row)}", "ns a state element", "MB"], rows)
+    return table([f"At {shape_of(row)}", "ns a state element", "MB"], rows)
 
 
 def scan_scaling() -> str:
     report = result("scan_speed_cpu")
     rows = [
-        [_shape(r), r["case"], *_cost(r, _ours(r))] for r in report["lengths"] + report["decays"]
+        [shape_of(r), r["case"], *_cost(r, _ours(r))] for r in report["lengths"] + report["decays"]
     ]
     return table(["batch, length, channels, n", "Input", "ns a state element", "MB"], rows)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "results"
+PASSES = ("forward", "both")  # of the scan
 
 
 def result(name: str, folder: Path = RESULTS) -> Any:
@@ -18,9 +19,16 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
+def shape_of(row: Any) -> str:
+    return ", ".join(map(str, row["shape"]))
+
+
+def versions(report: Any) -> str:
+    return ", ".join(f"{name} {version}" for name, version in report["versions"].items())
+
+
 def measured_on(report: Any) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
-    return f"Measured on {report['hardware']}; {versions}."
+    return f"Measured on {report['hardware']}; {versions(report)}."
 
 
 def verdict(met: bool) -> str:

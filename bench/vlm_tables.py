@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tables import RESULTS, result, table, verdict
+from tables import RESULTS, result, table, verdict, versions
 
 GRAFT_ROWS = {
     "graft, training wordings": "Graft on `{run}`, training wordings",
@@ -20,10 +20,6 @@ GRAFT_ROWS = {
 
 def _interval(found: Any) -> str:
     return "{value:+.2f} ({low:+.2f} to {high:+.2f})".format(**found)
-
-
-def _versions(report: Any) -> str:
-    return ", ".join(f"{name} {version}" for name, version in report["versions"].items())
 
 
 def _frontend_reports() -> list[Any]:
@@ -79,7 +75,7 @@ def _frontend(report: Any) -> str:
     return "\n\n".join(
         [
             f"**{report['model']} is {'above' if met['F1'] else 'at'} chance on this task.** "
-            f"N = {report['n']}, K = {report['frames']}; {_versions(report)}.",
+            f"N = {report['n']}, K = {report['frames']}; {versions(report)}.",
             table([*headings, "Difference in differences"], measures),
             table(["Criterion", "Found, with 95% intervals", ""], criteria),
         ]
@@ -122,7 +118,7 @@ def graft_criteria() -> str:
     ]
     return (
         f"{report['model']}, {report['steps']} steps of {report['batch_size']} episodes, one seed, "
-        f"n = {report['n']} test episodes a cell; {_versions(report)}.\n\n"
+        f"n = {report['n']} test episodes a cell; {versions(report)}.\n\n"
         + table(["Speed accuracy", "At the worst uniform rate", ""], rows)
     )
 

@@ -11,7 +11,8 @@ import numpy as np
 from autograd.core import VJPNode, backward_pass
 from autograd.tracer import Box, new_box
 
-Array = np.ndarray[Any, Any]
+from continuum_mlx.scan.host import Array
+
 # A way to compute the gradient of each leading argument, since not all are wanted.
 Gradients = Sequence[Callable[[], Array]]
 Backward = Callable[[Any], Gradients]  # takes the gradient of the result

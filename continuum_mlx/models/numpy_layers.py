@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from continuum_mlx.models.gradients import Array, Backward, Gradients, differentiable
+from continuum_mlx.models.gradients import Backward, Gradients, differentiable
+from continuum_mlx.scan.host import Array
 
 
 def _rows(x: Array) -> Array:

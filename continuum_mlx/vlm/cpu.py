@@ -16,6 +16,7 @@ import numpy as np
 from mlx.utils import tree_reduce, tree_unflatten
 
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.models.encoders import patches
 from continuum_mlx.models.layers import uses_numpy
 from continuum_mlx.scan.host import new_outputs
 
@@ -112,13 +113,12 @@ def _linear(layer: nn.Module, x: mx.array) -> mx.array:
 
 def _conv2d(layer: nn.Conv2d, x: mx.array) -> mx.array:
     """A convolution that only cuts a picture into patches is one product."""
-    outputs, height, width, channels = layer.weight.shape
+    outputs, height, width, _ = layer.weight.shape
     plain = (layer.stride, layer.padding, layer.dilation, layer.groups)
     if plain != ((height, width), (0, 0), 1, 1) or x.shape[1] % height or x.shape[2] % width:
         return _conv2d_on_mlx(layer, x)
-    patches = x.reshape(len(x), x.shape[1] // height, height, -1, width * channels).swapaxes(2, 3)
     weight = np.asarray(layer.weight).reshape(outputs, -1)
-    return _affine(patches.flatten(3), weight, layer.get("bias"))
+    return _affine(patches(x, height, width), weight, layer.get("bias"))
 
 
 def _logistic(x: mx.array) -> mx.array:
