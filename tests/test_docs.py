@@ -11,7 +11,7 @@ import publish
 import pytest
 from clips import write_video
 
-from continuum_mlx.footage.manifest import read_manifest
+from continuum_mlx.footage.manifests.manifest import read_manifest
 
 ROOT = Path(__file__).parents[1]
 

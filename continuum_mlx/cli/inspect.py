@@ -23,8 +23,8 @@ def run(args: argparse.Namespace) -> None:
     from continuum_mlx.footage.clip import TEXT_SUFFIXES, check_positive
     from continuum_mlx.footage.clock_report import describe_clock, plot_clock
     from continuum_mlx.footage.slow_motion import physical_time_scale
-    from continuum_mlx.footage.timestamps import read_timestamps
-    from continuum_mlx.footage.tracks import holds_only_times
+    from continuum_mlx.footage.sources.tracks import holds_only_times
+    from continuum_mlx.footage.tables.timestamps import read_timestamps
 
     own_clock = args.timestamps is None and args.fps is None
     scaled = args.time_scale is not None

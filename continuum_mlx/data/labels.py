@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+# How the answers for a long recording's windows become its own: their mean, their sum, or the
+# time of the first event. A label that is given for every frame has the latest frame's.
+RULES = ("mean", "total", "first", "latest")
+
 
 @dataclass(frozen=True)
 class Label:
@@ -13,6 +17,7 @@ class Label:
     name: str
     unit: str = ""
     classes: tuple[str, ...] = ()
+    rule: str = "mean"
 
     @property
     def heading(self) -> str:

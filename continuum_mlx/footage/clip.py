@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from continuum_mlx.data.resample import check_fits, usual_interval
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.slow_motion import physical_time_scale
-from continuum_mlx.footage.source import FootageWarning, Source
-from continuum_mlx.footage.timestamps import array_seconds, read_timestamps, unit_named
+from continuum_mlx.footage.sources.base import FootageWarning, Source
+from continuum_mlx.footage.tables.timestamps import array_seconds, read_timestamps, unit_named
 
 ClipPath = str | os.PathLike[str]
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -41,6 +41,8 @@ class Clip:
         self.capture_fps = source.capture_fps
         self.cut_short = source.cut_short
         self.feature_names = source.feature_names
+        self.feature_units = source.feature_units
+        self.roles = source.roles
         self._source = source
 
     def __len__(self) -> int:
@@ -146,20 +148,20 @@ def _open(path: Path) -> Source:
         hint = ". Clips are local files, not URLs" if ":/" in str(path) else ""
         raise ContinuumError(f"{path}: no such file or folder{hint}")
     if path.is_dir():
-        from continuum_mlx.footage.images import ImageSource
+        from continuum_mlx.footage.sources.images import ImageSource
 
         return ImageSource(path)
     if not path.is_file() or not path.stat().st_size:
         raise ContinuumError(f"{path} is {'empty' if path.is_file() else 'not a regular file'}")
     if path.suffix.lower() in (".npy", ".npz"):
-        from continuum_mlx.footage.arrays import ArraySource
+        from continuum_mlx.footage.sources.arrays import ArraySource
 
         return ArraySource(path)
     if path.suffix.lower() in TEXT_SUFFIXES:
-        from continuum_mlx.footage.tracks import TrackSource
+        from continuum_mlx.footage.sources.tracks import TrackSource
 
         return TrackSource(path)
-    from continuum_mlx.footage.video import VideoSource
+    from continuum_mlx.footage.sources.video import VideoSource
 
     return VideoSource(path)
 

@@ -71,7 +71,7 @@ def _open(data: str, config: ModelConfig, episodes: int | None) -> TestSet:
             return BallEpisodes(episodes or BALL_EPISODES)
         return Sequences("test", episodes)
     from continuum_mlx.footage.clip import check_feature_names
-    from continuum_mlx.footage.manifest import read_manifest
+    from continuum_mlx.footage.manifests.manifest import read_manifest
     from continuum_mlx.training.footage_task import Footage
 
     manifest = read_manifest(data, config.labels)

@@ -8,9 +8,9 @@ import numpy as np
 from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.resample import held_indices
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage import dataset
-from continuum_mlx.footage.manifest import Manifest
-from continuum_mlx.footage.split import split_rows
+from continuum_mlx.footage.manifests import windows as dataset
+from continuum_mlx.footage.manifests.manifest import Manifest
+from continuum_mlx.footage.manifests.split import split_rows
 from continuum_mlx.training.task import BATCH_FRAMES, Cell, Examples, batches_of
 
 MAX_TRAINING_FRAMES = 8192  # in one row, all of whose activations the backward pass holds

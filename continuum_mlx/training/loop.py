@@ -81,7 +81,7 @@ def open_task(recipe: Recipe) -> TrainingTask:
         return PendulumTask(recipe.fps, recipe.augment)
     if recipe.data in BUILT_IN_DATA:
         return BallTask(recipe.fps, recipe.data == "ball-mixed", recipe.batch_size)
-    from continuum_mlx.footage.manifest import read_manifest
+    from continuum_mlx.footage.manifests.manifest import read_manifest
     from continuum_mlx.training.footage_task import FootageTask
 
     return FootageTask(read_manifest(recipe.data), recipe.fps)

@@ -8,8 +8,8 @@ import numpy as np
 
 from continuum_mlx.data.labels import Label
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage import cells
-from continuum_mlx.footage.tables import Table
+from continuum_mlx.footage.tables import cells
+from continuum_mlx.footage.tables.table import Table
 
 MAX_CLASSES = 1000
 _STARTS_AS_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}$€£'(<>~]{0,2} ?[.,]?\d")

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from continuum_mlx.data.resample import usual_interval
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage import cells
-from continuum_mlx.footage.tables import Table, read_table
+from continuum_mlx.footage.tables import cells
+from continuum_mlx.footage.tables.table import Table, read_table
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60, "h": 1 / 3600}
 _UNIT_SPELLINGS = {

@@ -13,7 +13,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.source import MAX_FRAMES, MAX_PIXELS, check_size
+from continuum_mlx.footage.sources.base import MAX_FRAMES, MAX_PIXELS, check_size
 
 MISSING = -(2**63)
 # FFmpeg also opens playlists, which point at other files, and draws text files as video.

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from continuum_mlx.footage.packets import MISSING, Packets, demux, open_video, signature
+from continuum_mlx.footage.sources.packets import MISSING, Packets, demux, open_video, signature
 
 
 class Decoder:

@@ -16,7 +16,7 @@ import pytest
 from continuum_mlx.scan import gpu
 from continuum_mlx.scan.gpu_plan import SETTINGS, TILE, Plan, choose_segment_steps
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 platforms = pytest.mark.parametrize("platform", ["metal", "cuda"])
 
 

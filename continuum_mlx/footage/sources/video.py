@@ -14,9 +14,9 @@ from av.format import Flags
 
 from continuum_mlx.data.resample import Scaler
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.decoder import Decoder
-from continuum_mlx.footage.packets import MISSING, list_packets, open_video
-from continuum_mlx.footage.source import FootageWarning, Source, check_size
+from continuum_mlx.footage.sources.base import FootageWarning, Source, check_size
+from continuum_mlx.footage.sources.decoder import Decoder
+from continuum_mlx.footage.sources.packets import MISSING, list_packets, open_video
 
 MAX_REORDERING = 64  # frames; codecs allow 16, so a stamp further out of place is a clock reset
 TRIAL_FRAMES = 24

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from continuum_mlx.data.resample import Scaler, to_uint8
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.source import Source, check_size
+from continuum_mlx.footage.sources.base import Source, check_size
 from continuum_mlx.footage.threads import map_in_threads
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}

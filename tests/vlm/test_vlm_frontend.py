@@ -11,7 +11,7 @@ from continuum_mlx import ContinuumError, read_clip
 from continuum_mlx.vlm.frontend import show
 from continuum_mlx.vlm.video import load_video
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SCREEN_RECORDING = ROOT.parent / "shared" / "footage" / "clocks" / "cursed-vfr_clock-only.mp4"
 # A burst of 20 frames, then one every half second.
 TIMES = np.r_[np.arange(20) / 100, np.arange(1, 7) / 2]

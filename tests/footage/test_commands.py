@@ -10,11 +10,11 @@ from PIL import Image
 
 from continuum_mlx import read_clip
 from continuum_mlx.cli.main import main
-from continuum_mlx.footage.manifest import read_manifest
+from continuum_mlx.footage.manifests.manifest import read_manifest
 from continuum_mlx.footage.sampling import overlay, pick_frames
 
 TIMES = [0, 0.1, 0.2, 0.3, 1.5, 1.6, 1.7, 2.0]
-SHARED = Path(__file__).parents[2] / "shared" / "footage"
+SHARED = Path(__file__).parents[3] / "shared" / "footage"
 needs_real_files = pytest.mark.skipif(
     not SHARED.is_dir(), reason="no real footage beside the checkout"
 )

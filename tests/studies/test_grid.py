@@ -19,7 +19,7 @@ from continuum_mlx.training.ball_task import BallEpisodes
 from continuum_mlx.training.protocol import TRAINING
 from continuum_mlx.training.task import Cell
 
-GRID = Path(__file__).parents[1] / "bench" / "grid.py"
+GRID = Path(__file__).parents[2] / "bench" / "grid.py"
 
 
 def smoke(folder, *studies):

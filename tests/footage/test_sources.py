@@ -10,7 +10,7 @@ from PIL import Image
 
 from continuum_mlx import ContinuumError, read_clip
 from continuum_mlx.data.resample import fit_frames, held_indices
-from continuum_mlx.footage.source import FootageWarning
+from continuum_mlx.footage.sources.base import FootageWarning
 
 PICTURES = np.stack([numbered(index) for index in range(12)])
 

@@ -23,6 +23,8 @@ class Source(ABC):
     capture_fps: float | None = None
     cut_short = False
     feature_names: tuple[str, ...] = ()
+    feature_units: tuple[str, ...] = ()  # "" for a feature that names none
+    roles: tuple[tuple[str, str], ...] = ()  # each column of a table: its heading, and its use
 
     def clock(self, time_unit: str | None) -> np.ndarray | None:
         """The file's own times, in seconds from its first frame."""

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.cache import Part, cached_frames, digest
-from continuum_mlx.footage.manifest import Manifest, Row
+from continuum_mlx.footage.manifests.cache import Part, cached_frames, digest
+from continuum_mlx.footage.manifests.manifest import Manifest, Row
 
 INPUT_AREA = 64 * 64
 CLIPS_TO_CHECK_FOR_COLOUR = 16
@@ -90,6 +90,6 @@ def fingerprint(manifest: Manifest) -> str:
 def _stats(path: Path) -> list[tuple[str, os.stat_result]]:
     if not path.is_dir():
         return [(path.name, path.stat())]
-    from continuum_mlx.footage.images import image_files
+    from continuum_mlx.footage.sources.images import image_files
 
     return [(file.name, file.stat()) for file in image_files(path)]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from continuum_mlx.footage.cache import digest
-from continuum_mlx.footage.manifest import Manifest
+from continuum_mlx.footage.manifests.cache import digest
+from continuum_mlx.footage.manifests.manifest import Manifest
 
 FRACTION = 0.15  # of the rows
 CLIPS_FOR_A_SPLIT_BY_CLIP = 5

@@ -10,8 +10,8 @@ import numpy as np
 
 from continuum_mlx.data.resample import Scaler
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.source import Source, check_size
-from continuum_mlx.footage.timestamps import array_seconds, time_heading
+from continuum_mlx.footage.sources.base import Source, check_size
+from continuum_mlx.footage.tables.timestamps import array_seconds, time_heading
 
 MAX_NPZ_BYTES = 8 * 2**30
 FRAME_KEYS = ("frames", "features")

@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from continuum_mlx import ContinuumError
-from continuum_mlx.footage.timestamps import array_seconds, read_timestamps
+from continuum_mlx.footage.tables.timestamps import array_seconds, read_timestamps
 
 TIMES = [0, 0.04, 0.125, 0.125, 1.5]
 MILLISECONDS = [0, 40, 125, 125, 1500]

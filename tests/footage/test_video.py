@@ -18,8 +18,8 @@ from clips import (
 from PIL import Image
 
 from continuum_mlx import ContinuumError, read_clip
-from continuum_mlx.footage.decoder import Decoder
-from continuum_mlx.footage.source import FootageWarning
+from continuum_mlx.footage.sources.base import FootageWarning
+from continuum_mlx.footage.sources.decoder import Decoder
 
 TIMES = uneven_times(60)
 EVEN = np.arange(60) / 25

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage import cells
+from continuum_mlx.footage.tables import cells
 
 MAX_BYTES = 256 * 2**20
 MAX_LINES = 5_000_000

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from continuum_mlx import ContinuumError
 from continuum_mlx.data.labels import Label
 from continuum_mlx.footage.clip import Clip
-from continuum_mlx.footage.dataset import fingerprint, input_shape, load_windows
-from continuum_mlx.footage.manifest import read_manifest
-from continuum_mlx.footage.source import FootageWarning
-from continuum_mlx.footage.split import split_rows
+from continuum_mlx.footage.manifests.manifest import read_manifest
+from continuum_mlx.footage.manifests.split import split_rows
+from continuum_mlx.footage.manifests.windows import fingerprint, input_shape, load_windows
+from continuum_mlx.footage.sources.base import FootageWarning
 
 CLEAN = """clip,start,end,fps,speed [px/s],gait
 a.mkv,0.5,1.0,,1250.5,walk

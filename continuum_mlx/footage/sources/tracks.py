@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage import cells
-from continuum_mlx.footage.source import FootageWarning, Source
-from continuum_mlx.footage.tables import Table, read_table
-from continuum_mlx.footage.timestamps import table_seconds, time_column, time_heading
+from continuum_mlx.footage.sources.base import FootageWarning, Source
+from continuum_mlx.footage.tables import cells
+from continuum_mlx.footage.tables.table import Table, read_table
+from continuum_mlx.footage.tables.timestamps import table_seconds, time_column, time_heading
 
 # A model that sees a row's number is back on an index clock.
 COUNTERS = {"", "index", "frame", "frame_idx", "frame_index", "frame_number", "unnamed:_0"}

@@ -194,7 +194,7 @@ def test_wordings_are_held_out():
 
 
 def test_scoring(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "bench")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
     assert [right_answer("speed", x) for x in (0.43, 0.44, 0.8, 0.82)] == [
         "slow",
         "medium",

@@ -13,11 +13,11 @@ import numpy as np
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.resample import HALF_A_MILLISECOND, usual_interval
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage import cells
 from continuum_mlx.footage.clip import Clip, check_feature_names, read_clip
-from continuum_mlx.footage.label_columns import read_labels
-from continuum_mlx.footage.tables import Table, read_table
-from continuum_mlx.footage.timestamps import PER_SECOND, unit_named
+from continuum_mlx.footage.manifests.label_columns import read_labels
+from continuum_mlx.footage.tables import cells
+from continuum_mlx.footage.tables.table import Table, read_table
+from continuum_mlx.footage.tables.timestamps import PER_SECOND, unit_named
 
 SETTINGS = ("clip", "start", "end", "timestamps", "fps", "time_unit", "time_scale")
 MAX_ROWS = 2_000_000

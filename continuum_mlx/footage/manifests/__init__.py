@@ -1,0 +1,1 @@
+"""Tables of clips and labels, and the frames that their rows use."""
