@@ -104,7 +104,7 @@ def read_clip(
     time_unit = unit_named(time_unit) if time_unit else None
     source = _open(path)
     if fps is not None:
-        times = np.arange(source.count) / float(fps)
+        times = source.times_at(float(fps))
     elif isinstance(timestamps, str | os.PathLike):
         times = read_timestamps(Path(timestamps), time_unit, source.count)
     elif timestamps is not None:

@@ -30,6 +30,10 @@ class Source(ABC):
         """The file's own times, in seconds from its first frame."""
         return None
 
+    def times_at(self, fps: float) -> np.ndarray:
+        """The frames' times at a constant rate. A source that numbers its frames may skip some."""
+        return np.arange(self.count) / fps
+
     @abstractmethod
     def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         """Yield the frames at `indices`, at `shape`. The caller has checked both."""
