@@ -4,15 +4,18 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.resample import check_fits, usual_interval
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.fitting import feature_matcher, picture_mismatch
 from continuum_mlx.footage.slow_motion import physical_time_scale
-from continuum_mlx.footage.sources.base import FootageWarning, Source
+from continuum_mlx.footage.sources.base import FootageWarning, PictureSource, Source
 from continuum_mlx.footage.tables.timestamps import array_seconds, read_timestamps, unit_named
 
 ClipPath = str | os.PathLike[str]
@@ -57,25 +60,69 @@ class Clip:
     def __repr__(self) -> str:
         return f"<Clip {self.path}: {len(self)} x {self.frame_shape}, {self.timestamps[-1]:.3f} s>"
 
+    @property
+    def bits(self) -> int:
+        """The pictures' depth: the fewest of 8, 10, 12, 14 and 16 bits that hold them."""
+        return self._pictures.bits if self._pictures else 8
+
+    @property
+    def raw(self) -> bool:
+        """Whether its levels lie in wider integers, so that only their values show the depth."""
+        return bool(self._pictures and self._pictures.raw)
+
+    @property
+    def _pictures(self) -> PictureSource | None:
+        source = self._source
+        return source if isinstance(source, PictureSource) and len(self.frame_shape) == 3 else None
+
     def frames(
         self, indices: Iterable[int] | None = None, shape: tuple[int, ...] | None = None
     ) -> Iterator[np.ndarray]:
-        """Yield the frames at `indices`, or all: uint8 pictures or float32 feature vectors.
+        """Yield the frames at `indices`, or all: uint8 pictures or float feature vectors.
 
         Indices may repeat and come in any order; rising order is the fastest. Pictures are
         stretched to `shape`, (height, width, 1 or 3), by averaging over areas.
         """
         shape = self.frame_shape if shape is None else tuple(shape)
+        self._check_fits(shape)
+        return self._source.read(self._checked(indices), shape)
+
+    def for_model(
+        self, format: FrameFormat, indices: Iterable[int] | None = None, *, warn: bool = True
+    ) -> Iterator[np.ndarray]:
+        """Yield the frames at `indices`, or all, as a model trained on `format` takes them.
+
+        Features are matched by name and converted to the format's units. Pictures are scaled to its
+        shape, and come as uint8, or as float32 in 0..1 if they are deeper than 8 bits. With `warn`,
+        a FootageWarning says where their size, aspect or bars are unlike the training footage's.
+        """
+        shape, chosen = tuple(format.shape), self._checked(indices)
+        if self._pictures is None:
+            match = feature_matcher(self, format)
+            self._check_fits(shape)
+            return map(match, self._source.read(chosen, shape))
+        self._check_fits(shape)
+        bits = format.bits if self.raw and format.bits else self.bits
+        read = partial(self._pictures.pictures, shape=shape, bits=bits, deep=bits > 8)
+        if warn and len(chosen):
+            glimpses = read(chosen[[0, len(chosen) // 2]])
+            if mismatch := picture_mismatch(self.frame_shape, glimpses, format):
+                warnings.warn(f"{self.path} {mismatch}", FootageWarning, stacklevel=2)
+        return read(chosen)
+
+    def _check_fits(self, shape: tuple[int, ...]) -> None:
         try:
             check_fits(self.frame_shape, shape)
         except ContinuumError as error:
             raise ContinuumError(f"{self.path}: {error}") from error
+
+    def _checked(self, indices: Iterable[int] | None) -> np.ndarray:
         if indices is None:
-            return self._source.read(np.arange(len(self)), shape)
+            return np.arange(len(self))
         chosen = np.fromiter(map(operator.index, indices), np.int64)
         if (outside := chosen[(chosen < -len(self)) | (chosen >= len(self))]).size:
             raise IndexError(f"frame {outside[0]} is outside a clip of {len(self)} frames")
-        return self._source.read(chosen % len(self), shape)
+        return chosen % len(self)
 
 
 def read_clip(
@@ -147,12 +194,12 @@ def _open(path: Path) -> Source:
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         hint = ". Clips are local files, not URLs" if ":/" in str(path) else ""
         raise ContinuumError(f"{path}: no such file or folder{hint}")
-    if path.is_dir():
+    if not path.is_dir() and not (path.is_file() and path.stat().st_size):
+        raise ContinuumError(f"{path} is {'empty' if path.is_file() else 'not a regular file'}")
+    if path.is_dir() or path.suffix.lower() in (".tif", ".tiff"):
         from continuum_mlx.footage.sources.images import ImageSource
 
         return ImageSource(path)
-    if not path.is_file() or not path.stat().st_size:
-        raise ContinuumError(f"{path} is {'empty' if path.is_file() else 'not a regular file'}")
     if path.suffix.lower() in (".npy", ".npz"):
         from continuum_mlx.footage.sources.arrays import ArraySource
 

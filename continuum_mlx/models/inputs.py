@@ -8,6 +8,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.resample import fit_frames, usual_interval
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.models.config import DataScales
@@ -86,7 +87,7 @@ def gathered(frames: Iterator[Any], count: int, shape: tuple[int, ...]) -> np.nd
 
 def checked_frames(frames: Any, shape: tuple[int, ...]) -> np.ndarray:
     """(length, *shape): pictures as uint8 or float32, and feature vectors as float32."""
-    frames = fit_frames(_as_numpy(frames, "frames"), shape)
+    frames = fit_frames(_as_numpy(frames, "frames"), FrameFormat(shape))
     if frames.dtype == np.uint8 and len(shape) > 1:
         return frames
     with np.errstate(over="ignore"):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from continuum_mlx.data.batch import Batch
+from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.resample import held_indices
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.manifests import windows as dataset
@@ -21,7 +22,7 @@ SLOWER_BY = (1, 2, 5, 10)
 class Footage:
     def __init__(self, manifest: Manifest, shape: tuple[int, ...], trained_fps: float = 0) -> None:
         self._manifest, self._trained_fps = manifest, trained_fps
-        self._windows = dataset.load_windows(manifest, shape)
+        self._windows = dataset.load_windows(manifest, FrameFormat(shape))
         self._gaps = np.array([len(row.timestamps) - 1 for row in manifest.rows])
         self._durations = np.array([np.ptp(row.timestamps) for row in manifest.rows])
         self.fps = _rounded(self._gaps.sum() / self._durations.sum())
@@ -71,8 +72,9 @@ class Footage:
 
 class FootageTask:
     def __init__(self, manifest: Manifest, fps: float | None) -> None:
-        self.labels, self.frame_shape = manifest.labels, dataset.input_shape(manifest)
-        self.feature_names, self.fingerprint = manifest.feature_names, dataset.fingerprint(manifest)
+        self.labels, self.frame_shape = manifest.labels, dataset.frame_format(manifest).shape
+        self.feature_names = manifest.feature_names
+        self.fingerprint = dataset.digest(dataset.fingerprints(manifest))
         self._footage = Footage(manifest, self.frame_shape)
         self._cell = self._footage.cells([fps or self._footage.fps])[0]
         lengths = self._footage.lengths(self._cell.fps)

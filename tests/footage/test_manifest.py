@@ -1,19 +1,13 @@
-import mmap
-import os
-import resource
-
 import numpy as np
 import pytest
-from clips import number_of, numbered, write_video
+from clips import numbered, write_video
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from continuum_mlx import ContinuumError
 from continuum_mlx.data.labels import Label
-from continuum_mlx.footage.clip import Clip
 from continuum_mlx.footage.manifests.manifest import read_manifest
 from continuum_mlx.footage.manifests.split import split_rows
-from continuum_mlx.footage.manifests.windows import fingerprint, input_shape, load_windows
 from continuum_mlx.footage.sources.base import FootageWarning
 
 CLEAN = """clip,start,end,fps,speed [px/s],gait
@@ -36,19 +30,6 @@ def manifest(tmp_path, monkeypatch):
         return read_manifest(tmp_path / "m.csv", labels)
 
     return read
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    """The names of the clips whose frames are read."""
-    names, frames = [], Clip.frames
-
-    def counted(clip, *args):
-        names.append(clip.path.name)
-        return frames(clip, *args)
-
-    monkeypatch.setattr(Clip, "frames", counted)
-    return names
 
 
 @pytest.mark.parametrize(
@@ -174,69 +155,6 @@ def test_any_text_gives_a_manifest_or_our_error(manifest, edits):
         return
     assert read.targets.shape == (len(read.rows), len(read.labels))
     assert not np.isinf(read.targets).any() and all(len(row.indices) > 1 for row in read.rows)
-
-
-@pytest.mark.parametrize(
-    ("size", "colour", "expected"),
-    [
-        ((360, 640), True, (48, 88, 3)),
-        ((256, 256), False, (64, 64, 1)),
-        ((30, 22), False, (32, 24, 1)),
-    ],
-)
-def test_input_shape(manifest, tmp_path, size, colour, expected):
-    picture = np.full((*size, 3), 90, np.uint8)
-    picture[8:20, 8:20] = (255, 0, 0) if colour else 255
-    write_video(tmp_path / "c.mp4", [0, 0.1], [picture] * 2)
-    assert input_shape(manifest("clip,y\nc.mp4,1\n")) == expected
-
-
-def test_windows_come_from_a_cache_that_notices_changes(manifest, tmp_path, decoded):
-    def numbers():
-        windows = load_windows(manifest(CLEAN), (8, 16, 1))
-        return [[number_of(frame) for frame in frames] for frames, _ in windows]
-
-    expected = [list(range(15, 31)), list(range(100, 105)), list(range(27, 60))]
-    assert numbers() == numbers() == expected
-    assert decoded == ["a.mkv", "b.npy"]
-
-    before = (tmp_path / "b.npy").stat()
-    np.save(tmp_path / "b.npy", [numbered(7, 16, 32)] * 5)
-    os.utime(tmp_path / "b.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
-    expected[1] = [7] * 5
-    assert numbers() == expected and decoded[2:] == ["b.npy"]
-
-    (stored,) = (tmp_path / "cache" / "frames").iterdir()
-    for size in (5000, 0):
-        os.truncate(stored, size)
-        assert numbers() == expected
-
-
-def test_more_clips_than_open_files(manifest, tmp_path):
-    for index in range(150):
-        np.save(tmp_path / f"{index}.npy", np.full((3, 2), index))
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (100, limits[1]))
-    try:
-        read = manifest("clip,fps,y\n" + "".join(f"{index}.npy,2,1\n" for index in range(150)))
-        windows = list(load_windows(read, input_shape(read)))
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert [frames[2, 1] for frames, _ in windows] == list(range(150))
-    frames, times = windows[9]
-    assert frames.dtype == np.float32 and times.tolist() == [0, 0.5, 1]
-    while isinstance(frames, np.ndarray):
-        frames = frames.base
-    assert isinstance(getattr(frames, "obj", frames), mmap.mmap)
-
-
-def test_the_fingerprint_follows_rows_labels_and_files(manifest, tmp_path):
-    first = fingerprint(manifest(CLEAN))
-    assert fingerprint(manifest(CLEAN.replace(",", ";"))) == first
-    edits = [("0.9", "0.8"), ("0.125", "0.126"), ("px/s", "m/s"), (",10,", ",20,")]
-    prints = {first, *(fingerprint(manifest(CLEAN.replace(*edit))) for edit in edits)}
-    np.save(tmp_path / "b.npy", np.zeros((5, 8, 8), np.uint8))
-    assert len(prints | {fingerprint(manifest(CLEAN))}) == 6
 
 
 @pytest.mark.parametrize(

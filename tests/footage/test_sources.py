@@ -9,6 +9,7 @@ from clips import number_of, numbered, write_video
 from PIL import Image
 
 from continuum_mlx import ContinuumError, read_clip
+from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.resample import fit_frames, held_indices
 from continuum_mlx.footage.sources.base import FootageWarning
 
@@ -30,17 +31,17 @@ def test_a_folder_is_read_in_natural_order(tmp_path, name):
     np.testing.assert_allclose(clip.timestamps, np.arange(12) ** 2 / 100)
 
 
-def test_images_are_turned_upright_and_brought_to_one_size_and_depth(tmp_path):
+def test_images_are_turned_upright_and_brought_to_one_depth(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # shown after a quarter turn clockwise
     Image.fromarray(np.rot90(numbered(7)[..., 0])).save(tmp_path / "0.jpg", exif=exif)
-    Image.fromarray(numbered(8, 64, 128)[..., 0].astype(np.uint16) * 200).save(tmp_path / "1.png")
-    (tmp_path / "2.png").write_bytes(b"broken")
+    Image.fromarray(numbered(8)[..., 0].astype(np.uint16) * 200).save(tmp_path / "1.png")
     clip = read_clip(tmp_path, fps=10)
     assert clip.frame_shape == clip[1].shape == (32, 64, 1)
     assert (number_of(clip[0]), number_of(clip[1]), clip[1].max()) == (7, 8, 199)
+    (tmp_path / "2.png").write_bytes(b"broken")
     with pytest.raises(ContinuumError, match=r"2\.png cannot be read"):
-        clip[2]
+        read_clip(tmp_path, fps=10)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +74,7 @@ def test_an_archive_brings_its_own_clock(tmp_path):
         (np.zeros((0, 8, 8)), "expected numbers of shape"),
         (np.zeros((2, 3, 8, 8)), "expected numbers of shape"),
         (PICTURES * 1.0, "must lie in 0..1"),
-        (np.array([[1.0], [np.nan]]), "frame 1: a feature is NaN"),
+        (np.array([[1.0], [np.inf]]), "frame 1: a feature is infinite"),
     ],
 )
 def test_a_bad_array_is_refused(tmp_path, array, cause):
@@ -150,16 +151,17 @@ def test_frames_in_memory_are_fitted_like_decoded_ones(tmp_path, channels):
     means = picture.reshape(12, 4, 8, 8, 3).mean(axis=(1, 3))
     expected = means if channels == 3 else means @ [[0.299], [0.587], [0.114]]
     np.testing.assert_allclose(next(clip.frames(shape=shape)), expected, atol=3)
-    for frames in (picture[None], picture[None] / 255):
-        np.testing.assert_allclose(fit_frames(frames, shape)[0], expected, atol=3)
+    for frames, white in ((picture[None], 1), (picture[None] / 255, 255)):
+        fitted = fit_frames(frames, FrameFormat(shape))
+        np.testing.assert_allclose(fitted[0] * white, expected, atol=3)
 
 
 def test_frames_of_the_right_size_are_not_touched():
     code = """
 import sys, numpy as np
-from continuum_mlx.data.resample import fit_frames
-frames = np.random.randn(3, 8, 8)
-fitted = fit_frames(frames, (8, 8, 1))
+from continuum_mlx.data.resample import FrameFormat, fit_frames
+frames = np.random.rand(3, 8, 8).astype(np.float32)
+fitted = fit_frames(frames, FrameFormat((8, 8, 1)))
 assert fitted.shape == (3, 8, 8, 1) and np.shares_memory(fitted, frames) and "av" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -340,7 +340,7 @@ def test_a_frame_that_cannot_be_decoded_is_an_error_and_shifts_nothing(tmp_path)
     assert [number_of(picture) for picture in clip.frames([29, 31, 59])] == [29, 31, 59]
 
 
-@pytest.mark.filterwarnings("ignore::continuum_mlx.footage.source.FootageWarning")
+@pytest.mark.filterwarnings("ignore::continuum_mlx.footage.sources.base.FootageWarning")
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi", "a.gif"])
 def test_corrupt_files_read_in_full_or_raise_our_error(tmp_path, name):
     path = tmp_path / name

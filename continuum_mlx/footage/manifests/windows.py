@@ -1,95 +1,161 @@
-"""A manifest as training data: the input shape, the windows' frames, and their fingerprint."""
+"""A manifest as training data: the frames' format, the frames, and their fingerprints."""
 
 import functools
+import hashlib
 import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from continuum_mlx.data.frames import FrameFormat, choose_format, ends_and_middle
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.clip import Clip
+from continuum_mlx.footage.fitting import feature_matcher, picture_mismatch
 from continuum_mlx.footage.manifests.cache import Part, cached_frames, digest
-from continuum_mlx.footage.manifests.manifest import Manifest, Row
+from continuum_mlx.footage.manifests.manifest import ClipEntry, Manifest, Row
+from continuum_mlx.footage.sources.base import FootageWarning
 
-INPUT_AREA = 64 * 64
-CLIPS_TO_CHECK_FOR_COLOUR = 16
+ROWS_AND_LABELS = "the rows and labels"  # the key of their fingerprint
 
-
-def input_shape(manifest: Manifest) -> tuple[int, ...]:
-    """(features,), or (height, width, 1 or 3) at the footage's usual aspect and about 64 x 64."""
-    rows = [manifest.rows[numbers[0]] for numbers in manifest.rows_by_file.values()]
-    if len(rows[0].frame_shape) == 1:
-        return rows[0].frame_shape
-    sizes = np.array([row.frame_shape[:2] for row in rows], float)
-    aspect = np.sort(sizes[:, 1] / sizes[:, 0])[len(sizes) // 2]
-    area = min(INPUT_AREA, np.median(sizes.prod(axis=1)))
-    sides = np.sqrt([area / aspect, area * aspect])
-    height, width = (min(512, 8 * max(1, int(side / 8 + 0.5))) for side in sides)
-    in_colour = [row for row in rows if row.frame_shape[2] == 3]
-    checked = in_colour[:: -(-len(in_colour) // CLIPS_TO_CHECK_FOR_COLOUR) or 1]
-    return height, width, 3 if any(_has_colour(row, height, width) for row in checked) else 1
+Recording = tuple[np.ndarray, np.ndarray]  # frames, and float64 seconds from the clip's first
 
 
-def _has_colour(row: Row, height: int, width: int) -> bool:
-    """Grey footage is usually saved in a colour format, whose compression tints it a little."""
-    indices = row.indices[0], row.indices[len(row.indices) // 2], row.indices[-1]
-    frames = row.clip.open().frames(indices, (height, width, 3))
-    return any(np.ptp(frame, axis=2).max() > 10 for frame in frames)
+def frame_format(manifest: Manifest) -> FrameFormat:
+    """The format for training on a manifest."""
+    rows = _first_rows(manifest)
+
+    def look(number: int, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+        return rows[number].clip.open().frames(ends_and_middle(rows[number].indices), shape)
+
+    clips = (row.clip.open() for row in rows)
+    return choose_format(
+        [row.frame_shape for row in rows],
+        look,
+        (clip.bits for clip in clips if clip.raw),
+        manifest.feature_names,
+        getattr(manifest, "feature_units", ()),
+    )
 
 
-def load_windows(
-    manifest: Manifest, shape: tuple[int, ...]
-) -> Sequence[tuple[np.ndarray, np.ndarray]]:
-    """Each row's frames (length, *shape) and their float64 seconds from the clip's first frame.
+def format_of_clips(clips: Sequence[Clip]) -> FrameFormat:
+    """The format for training on clips. The first that names its features sets their order."""
 
-    Both are read-only views. The frames lie in a memory-mapped file, however many there are.
+    def look(number: int, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+        return clips[number].frames(ends_and_middle(range(len(clips[number]))), shape)
+
+    format = choose_format(
+        [clip.frame_shape for clip in clips], look, (clip.bits for clip in clips if clip.raw)
+    )
+    if named := [clip for clip in clips if clip.feature_names]:
+        names, units = named[0].feature_names, named[0].feature_units
+        format = replace(format, feature_names=names, feature_units=units)
+        for clip in named:
+            feature_matcher(clip, format)  # refuses other features
+    return format
+
+
+def load_windows(manifest: Manifest, format: FrameFormat) -> Sequence[Recording]:
+    """Each row's frames (length, *format.shape) and their times.
+
+    Both are read-only views. The frames lie in a memory-mapped file, however many there are, and
+    all have one type: uint8 or float32 pictures, or float32 or float64 vectors.
     """
-    shape = tuple(map(int, shape))
-    parts: list[Part] = []
-    places = {}
+    used = {}
     for path, numbers in manifest.rows_by_file.items():
-        rows = [manifest.rows[number] for number in numbers]
-        used = np.zeros(max(row.indices.stop for row in rows), bool)
-        for row in rows:
-            used[row.indices.start : row.indices.stop] = True
-        indices = np.flatnonzero(used)
-        for number, row in zip(numbers, rows, strict=True):
-            places[number] = len(parts), int(indices.searchsorted(row.indices.start))
+        windows = [manifest.rows[number].indices for number in numbers]
+        wanted = np.zeros(max(window.stop for window in windows), bool)
+        for window in windows:
+            wanted[window.start : window.stop] = True
+        used[path] = np.flatnonzero(wanted)
+    frames = _load(manifest, format, "windows", used)
+    firsts = (int(used[row.clip.path].searchsorted(row.indices.start)) for row in manifest.rows)
+    return [
+        (frames[row.clip.path][first : first + len(row.indices)], row.timestamps)
+        for row, first in zip(manifest.rows, firsts, strict=True)
+    ]
+
+
+def load_recordings(manifest: Manifest, format: FrameFormat) -> dict[ClipEntry, Recording]:
+    """All the frames and times of each clip that the manifest names, as in `load_windows`."""
+    entries = dict.fromkeys(row.clip for row in manifest.rows)
+    times = {entry: entry.open().timestamps for entry in entries}
+    used = {entry.path: np.arange(len(times[entry])) for entry in entries}
+    frames = _load(manifest, format, "recordings", used)
+    return {entry: (frames[entry.path], times[entry]) for entry in entries}
+
+
+def _load(
+    manifest: Manifest, format: FrameFormat, kind: str, used: dict[Path, np.ndarray]
+) -> dict[Path, np.ndarray]:
+    shape, rows, parts = tuple(map(int, format.shape)), _first_rows(manifest), []
+    for row in rows:
+        path, indices = row.clip.path, used[row.clip.path]
         # ctime also shows a file that was replaced by one with the same size and date.
-        state = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in _stats(path)]
-        decode = functools.partial(_decode, rows[0], indices, shape)
-        parts.append(Part(digest(path, state, indices), len(indices), decode))
-    frames = cached_frames(manifest.path, shape, parts)
-    windows = []
-    for number, row in enumerate(manifest.rows):
-        part, first = places[number]
-        windows.append((frames[part][first : first + len(row.indices)], row.timestamps))
-    return windows
+        stats = {file.name: file.stat() for file in _files(path)}
+        state = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
+        names, units = tuple(format.feature_names), tuple(format.feature_units)
+        key = digest(path, state, indices, names, units, format.bits)
+        decode = functools.partial(_decode, row.clip, format)
+        dtype = functools.partial(_type_of, decode, indices[:1])
+        parts.append(Part(key, len(indices), dtype, functools.partial(decode, indices)))
+    frames = cached_frames((manifest.path.resolve(), kind), shape, parts)
+    if len(shape) == 3:
+        _warn_of_mismatches(rows, frames, format)
+    return {row.clip.path: part for row, part in zip(rows, frames, strict=True)}
 
 
-def _decode(row: Row, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-    clip = row.clip.open()
+def _decode(entry: ClipEntry, format: FrameFormat, indices: np.ndarray) -> Iterator[np.ndarray]:
+    clip = entry.open()
     if len(clip) <= indices[-1]:
         raise ContinuumError(f"{clip.path} has changed since the manifest was read")
-    return clip.frames(indices, shape)
+    return clip.for_model(format, indices, warn=False)
 
 
-def fingerprint(manifest: Manifest) -> str:
-    """Changes with the rows, the labels, the times and the files, but not if the folder moves.
+def _type_of(decode: Callable[[np.ndarray], Iterator[np.ndarray]], first: np.ndarray) -> np.dtype:
+    return next(decode(first)).dtype
 
-    Dates count in whole seconds, which is all that some tools keep when they copy.
+
+def _warn_of_mismatches(rows: list[Row], frames: list[np.ndarray], format: FrameFormat) -> None:
+    """One warning for the whole manifest, whether or not its frames were in the cache."""
+    mismatches = [
+        f"{row.clip.path} {mismatch}"
+        for row, pictures in zip(rows, frames, strict=True)
+        if (
+            mismatch := picture_mismatch(row.frame_shape, pictures[[0, len(pictures) // 2]], format)
+        )
+    ]
+    if mismatches:
+        others = f". {len(mismatches)} of {len(rows)} clips differ" if len(mismatches) > 1 else ""
+        warnings.warn(mismatches[0] + others, FootageWarning, stacklevel=4)
+
+
+def fingerprints(manifest: Manifest) -> dict[str, str]:
+    """One for `ROWS_AND_LABELS`, and one for each clip, by its path from the manifest's folder.
+
+    They follow the content alone, so they stay when files are touched or the folder moves.
     """
-    files = {
-        path: digest([(name, stat.st_size, int(stat.st_mtime)) for name, stat in _stats(path)])
-        for path in manifest.rows_by_file
-    }
-    rows = [digest(files[row.clip.path], row.indices, row.timestamps) for row in manifest.rows]
-    return digest(manifest.labels, manifest.targets, rows)
+    folder = manifest.path.parent.resolve()
+    names = {path: os.path.relpath(path, folder) for path in manifest.rows_by_file}
+    rows = [digest(names[row.clip.path], row.indices, row.timestamps) for row in manifest.rows]
+    clips = {name: digest(*map(_content, _files(path))) for path, name in names.items()}
+    return {ROWS_AND_LABELS: digest(manifest.labels, manifest.targets, rows)} | clips
 
 
-def _stats(path: Path) -> list[tuple[str, os.stat_result]]:
+def _content(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _first_rows(manifest: Manifest) -> list[Row]:
+    return [manifest.rows[numbers[0]] for numbers in manifest.rows_by_file.values()]
+
+
+def _files(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [(path.name, path.stat())]
+        return [path]
     from continuum_mlx.footage.sources.images import image_files
 
-    return [(file.name, file.stat()) for file in image_files(path)]
+    return image_files(path)

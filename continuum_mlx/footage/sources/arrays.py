@@ -2,22 +2,26 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
 
-from continuum_mlx.data.resample import Scaler
+from continuum_mlx.data.frames import as_frames, check_vectors, vector_type
+from continuum_mlx.data.pictures import Scaler, bits_to_hold, is_raw
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.sources.base import Source, check_size
+from continuum_mlx.footage.sources.base import PictureSource, check_size
 from continuum_mlx.footage.tables.timestamps import array_seconds, time_heading
 
 MAX_NPZ_BYTES = 8 * 2**30
 FRAME_KEYS = ("frames", "features")
 
 
-class ArraySource(Source):
+class ArraySource(PictureSource):
+    """Pictures, or vectors if `frame_shape` says so."""
+
     no_clock = "is an array with no frame times"
 
     def __init__(self, path: Path) -> None:
@@ -35,17 +39,10 @@ class ArraySource(Source):
             ) from error
         except MemoryError as error:
             raise ContinuumError(f"{path} does not fit in memory; save it as .npy") from error
-        if frames.ndim in (1, 3):
-            frames = frames[..., None]
-        pictures = frames.ndim == 4 and frames.shape[3] in (1, 3, 4)
-        if frames.dtype.kind not in "buif" or not frames.size or not (pictures or frames.ndim == 2):
-            raise ContinuumError(
-                f"{path} holds {frames.dtype} of shape {frames.shape}; expected numbers of shape "
-                "(length, features) or (length, height, width[, 1, 3 or 4])"
-            )
-        self._frames, self.count = frames, len(frames)
+        self._frames = frames = as_frames(frames, path)
+        self.count, self.frame_shape = len(frames), frames.shape[1:]
+        self.raw = is_raw(frames.dtype)
         check_size(path, self.count, int(np.prod(frames.shape[1:3])))
-        self.frame_shape = frames[0][..., :3].shape if pictures else frames.shape[1:]
 
     def _unpack(self, archive: np.lib.npyio.NpzFile) -> np.ndarray:
         with archive:
@@ -73,15 +70,33 @@ class ArraySource(Source):
         return array_seconds(self._times, time_unit or self._unit, str(self._path))
 
     def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-        convert = _vector if len(shape) == 1 else Scaler(shape).array
+        return (
+            self._each(indices, self._vector) if len(shape) == 1 else super().read(indices, shape)
+        )
+
+    def pictures(
+        self, indices: np.ndarray, shape: tuple[int, ...], bits: int, deep: bool
+    ) -> Iterator[np.ndarray]:
+        return self._each(indices, Scaler(shape, bits, deep).array)
+
+    def _find_bits(self) -> int:
+        if self.raw:
+            return bits_to_hold(self._frames)
+        return 16 if self._frames.dtype.kind == "f" else 8
+
+    @cached_property
+    def _vector_type(self) -> type[np.floating]:
+        return vector_type(self._frames)
+
+    def _vector(self, features: np.ndarray) -> np.ndarray:
+        check_vectors(features)
+        return features.astype(self._vector_type)
+
+    def _each(
+        self, indices: np.ndarray, convert: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[np.ndarray]:
         for index in indices:
             try:
                 yield convert(np.array(self._frames[index]))
             except ContinuumError as error:
                 raise ContinuumError(f"{self._path}, frame {index}: {error}") from error
-
-
-def _vector(features: np.ndarray) -> np.ndarray:
-    if not (np.abs(features) <= np.finfo(np.float32).max).all():
-        raise ContinuumError("a feature is NaN or infinite; fill it in or leave the frame out")
-    return features.astype(np.float32)

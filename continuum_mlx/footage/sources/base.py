@@ -2,17 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
+from continuum_mlx.data.pictures import FootageWarning as FootageWarning
 from continuum_mlx.errors import ContinuumError
 
 MAX_FRAMES = 20_000_000
 MAX_PIXELS = 80_000_000
-
-
-class FootageWarning(UserWarning):
-    """Part of a clip is missing or damaged, and the rest was read."""
 
 
 class Source(ABC):
@@ -37,6 +35,27 @@ class Source(ABC):
     @abstractmethod
     def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         """Yield the frames at `indices`, at `shape`. The caller has checked both."""
+
+
+class PictureSource(Source):
+    raw = False  # whether its levels lie in wider integers, which do not say what white is
+
+    @cached_property
+    def bits(self) -> int:
+        """The depth of its pictures. For raw levels, finding it may take a pass over them all."""
+        return self._find_bits()
+
+    def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+        return self.pictures(indices, shape, self.bits, deep=False)
+
+    @abstractmethod
+    def _find_bits(self) -> int: ...
+
+    @abstractmethod
+    def pictures(
+        self, indices: np.ndarray, shape: tuple[int, ...], bits: int, deep: bool
+    ) -> Iterator[np.ndarray]:
+        """Yield the pictures at `indices`, as `Scaler(shape, bits, deep)` gives them."""
 
 
 def check_size(name: object, count: int, pixels: int = 0) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -18,8 +19,14 @@ from continuum_mlx.footage.sources.base import MAX_FRAMES, MAX_PIXELS, check_siz
 MISSING = -(2**63)
 # FFmpeg also opens playlists, which point at other files, and draws text files as video.
 NOT_CLIPS = {"hls", "dash", "concat", "imf", "tty", "bin", "xbin", "idf", "adf"}
+STILLS = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 # A graphic control extension whose delay is not 0 (GIF89a, section 23).
 _GIF_DELAY = re.compile(rb"\x21\xf9\x04.(?!\x00\x00)...\x00", re.DOTALL)
+
+# Old files have tags in Latin-1. PyAV 19 opens them as they are, and has no such argument.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 Signature = tuple[int | None, int, int | None]
 
@@ -40,11 +47,14 @@ class Packets:
 
 def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
     """The file and its main video track."""
+    options = {"protocol_whitelist": "file"}
+    if "%" in str(path.absolute()) and path.suffix.lower() in STILLS:
+        options["pattern_type"] = "none"  # or FFmpeg reads a numbered series in its place
     try:
         container = av.open(
             f"file:{path.absolute()}",
-            container_options={"protocol_whitelist": "file", "pattern_type": "none"},
-            metadata_errors="replace",
+            container_options=options,
+            **_ANY_TAGS,
         )
     except (av.FFmpegError, EOFError) as error:
         if isinstance(error, PermissionError):

@@ -12,9 +12,9 @@ import av
 import numpy as np
 from av.format import Flags
 
-from continuum_mlx.data.resample import Scaler
+from continuum_mlx.data.pictures import DEPTHS, Scaler, bits_to_hold, pixel_format
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.sources.base import FootageWarning, Source, check_size
+from continuum_mlx.footage.sources.base import FootageWarning, PictureSource, check_size
 from continuum_mlx.footage.sources.decoder import Decoder
 from continuum_mlx.footage.sources.packets import MISSING, list_packets, open_video
 
@@ -22,7 +22,7 @@ MAX_REORDERING = 64  # frames; codecs allow 16, so a stamp further out of place 
 TRIAL_FRAMES = 24
 
 
-class VideoSource(Source):
+class VideoSource(PictureSource):
     """`order[i]` is the number of the packet that holds frame i."""
 
     def __init__(self, path: Path) -> None:
@@ -47,6 +47,9 @@ class VideoSource(Source):
         check_size(path, self.count, size[0] * size[1])
         grey = first.format.name.startswith(("gray", "mono", "ya"))
         self.frame_shape = (*(size[::-1] if self._transpose else size), 1 if grey else 3)
+        self._depth = max(component.bits for component in first.format.components)
+        # Cameras store 10 to 14 bits in these formats too, without scaling them up.
+        self.raw = self._depth == 16 and (grey or first.format.is_rgb)
         self._idle: list[_Cursor] = []
 
     def _find_order(self, may_reorder: bool, may_reset: bool) -> av.VideoFrame:
@@ -116,25 +119,35 @@ class VideoSource(Source):
         ticks = np.sort(stamps) - stamps.min()
         return ticks.astype(np.float64) * self._tick.numerator / self._tick.denominator
 
-    def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-        scaler = Scaler((shape[1], shape[0], shape[2]) if self._transpose else shape)
+    def _find_bits(self) -> int:
+        if self.raw:
+            return bits_to_hold(map(self._raw_levels, self._decoded(np.arange(self.count))))
+        return next((depth for depth in DEPTHS if depth >= self._depth), DEPTHS[-1])
 
-        def upright(frame: av.VideoFrame) -> np.ndarray:
-            picture = scaler.decoded(frame)
+    def _raw_levels(self, frame: av.VideoFrame) -> np.ndarray:
+        return frame.to_ndarray(format=pixel_format(self.frame_shape[2], deep=True))
+
+    def pictures(
+        self, indices: np.ndarray, shape: tuple[int, ...], bits: int, deep: bool
+    ) -> Iterator[np.ndarray]:
+        scaler = Scaler((shape[1], shape[0], shape[2]) if self._transpose else shape, bits, deep)
+        for frame in self._decoded(indices):
+            picture = scaler.array(self._raw_levels(frame)) if self.raw else scaler.decoded(frame)
             picture = picture.swapaxes(0, 1) if self._transpose else picture
-            return picture[:: self._row_step, :: self._column_step]
+            yield picture[:: self._row_step, :: self._column_step]
 
+    def _decoded(self, indices: np.ndarray) -> Iterator[av.VideoFrame]:
         if len(indices) == 1:
             # The decoder is kept, so that a loop over clip[i] does not start again each time.
             cursor = self._idle.pop() if self._idle else _Cursor(self, None)
-            picture = upright(cursor.frame(int(indices[0])))
+            frame = cursor.frame(int(indices[0]))
             self._idle[:] = [cursor]
-            yield picture
+            yield frame
             return
         cursor = _Cursor(self, indices)
         with closing(cursor.decoder):
             for index in indices:
-                yield upright(cursor.frame(int(index)))
+                yield cursor.frame(int(index))
 
 
 class _Cursor:
