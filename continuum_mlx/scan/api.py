@@ -32,7 +32,8 @@ def selective_scan(
     Args:
         x: The input, held over the interval that ends at each step. (batch, length, channels)
         delta: The raw selectivity. (batch, length, channels)
-        dt: Seconds since the previous step; 0 leaves the state untouched. (batch, length)
+        dt: Seconds since the previous step. 0 leaves the state untouched, and NaN or infinity in
+            that step's other arrays counts as 0. (batch, length)
         A: Negative rates, in 1/s. (channels, n)
         B: Writes the input into the state. (batch, length, n)
         C: Reads the state. (batch, length, n)

@@ -21,6 +21,7 @@ Allocate = Callable[..., tuple[list[Any], list[Array]]]  # as `new_outputs`
 ELEMENTS_PER_THREAD = 1 << 18  # less work than this is done before another thread has woken
 NO_ROWS, NO_SKIP = np.empty((0, 0, 0), np.float32), np.empty(0, np.float32)
 ABSENT = (*[NO_ROWS] * 7, NO_SKIP, NO_ROWS, np.empty((0, 0), np.bool_), *[NO_ROWS] * 3)
+OVER_TIME = (0, 1, 4, 5, 8)  # the places of x, delta, B, C and gate
 
 
 def _views(*arrays: Optional) -> list[Array]:
@@ -34,10 +35,18 @@ def _views(*arrays: Optional) -> list[Array]:
 
 
 def contiguous(arrays: Sequence[Any]) -> list[Array]:
-    return [
+    """The arrays as the kernels take them. One is copied if its padding is not finite."""
+    views = [
         absent if array is None else np.ascontiguousarray(array)
         for array, absent in zip(arrays, ABSENT, strict=False)
     ]
+    dt = views[2]
+    if np.count_nonzero(dt) < dt.size:
+        for place in OVER_TIME:
+            if views[place].size and not cpu_kernels.padding_is_finite(views[place], dt):
+                views[place] = values = views[place].copy()
+                values[dt == 0] = np.nan_to_num(values[dt == 0], posinf=0, neginf=0)
+    return views
 
 
 def _plan(batch: int, channels: int, elements: int) -> tuple[int, int]:

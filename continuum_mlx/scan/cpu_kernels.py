@@ -9,6 +9,8 @@ which a row has `shares`. An absent optional argument is an empty array, so one 
 every call. Names follow `selective_scan`; `dv` is the gradient of `v`.
 """
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,19 @@ CHUNK = 64  # steps between checkpoints
 # Slots of the scratch memory, which holds one vector of each for every step of a chunk.
 STEP, X, SCALE, P, Y, DY, DSTEP, DX, DECAY, GAIN, BY_STEP, BY_A = range(12)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # Numba tried the package's folder and the user's cache
+        warnings.warn(
+            "no folder can be written to keep the compiled scan, so each run compiles it again. "
+            "Set NUMBA_CACHE_DIR to one that can",
+            RuntimeWarning,
+            stacklevel=1,  # one place, so that it is shown once
+        )
+    return compiled
 
 
 @inlined
@@ -85,6 +99,18 @@ def _write_state(by_mode: Array, b: int, low: int, high: int, state: Array) -> N
 def _advance(h: Vector, drive: Vector, scale: Vector, p: Vector) -> Vector:
     """exp(z) h + expm1(z) drive. Rounding 1 + p first would bias a slow decay at every step."""
     return fma(scale, fma(p, h, h), fma(scale, p, scale - 1) * drive)
+
+
+@kernel
+def padding_is_finite(values: Array, dt: Array) -> bool:
+    """Whether the steps whose dt is 0 hold only finite values. No other step is read."""
+    zeros = splat(0)
+    for b in range(values.shape[0]):
+        for k in range(values.shape[1]):
+            if dt[b, k] == 0:
+                for c in range(0, values.shape[2], LANES):
+                    zeros = zeros + load_edge(values, (b, k, c)) * 0
+    return total(zeros) == 0
 
 
 @kernel

@@ -14,6 +14,11 @@ def discretize(step: mx.array, A: mx.array) -> tuple[mx.array, mx.array]:
     return decay, mx.where(near_zero, step * series, (decay - 1) / A)
 
 
+def unpadded(values: mx.array, dt: mx.array) -> mx.array:
+    """In float32. Padding, whose dt is 0, may hold NaN or infinity, and those count as 0."""
+    return mx.where((dt == 0)[..., None] & ~mx.isfinite(values), 0, values.astype(mx.float32))
+
+
 def scan(
     x: mx.array,
     delta: mx.array,
@@ -28,7 +33,7 @@ def scan(
 ) -> tuple[mx.array, mx.array]:
     """The signature of every back end; `selective_scan` documents and checks the arguments."""
     dtype = x.dtype
-    x, delta, B, C = (array.astype(mx.float32) for array in (x, delta, B, C))
+    x, delta, B, C = (unpadded(array, dt) for array in (x, delta, B, C))
     step = mx.logaddexp(delta, 0) * dt[..., None]
     h, outputs = state, []
     for k in range(x.shape[1]):
@@ -41,6 +46,6 @@ def scan(
     if skip is not None:
         y = y + skip * x
     if gate is not None:
-        gate = gate.astype(mx.float32)
+        gate = unpadded(gate, dt)
         y = y * gate * mx.sigmoid(gate)
     return y.astype(dtype), h

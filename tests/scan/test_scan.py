@@ -73,6 +73,40 @@ def test_zero_dt_leaves_the_state_untouched(scan):
     assert mx.array_equal(state, inputs["state"])
 
 
+@pytest.mark.parametrize("filler", [mx.nan, -mx.inf])
+@pytest.mark.parametrize("shape", [(2, 9, 11, 5), (2, 70, 33, 16)])
+def test_padding_may_hold_anything(scan, shape, filler):
+    inputs = make_inputs(shape, extras=("skip", "gate"))
+    real = mx.arange(shape[1]) < mx.array([[5], [shape[1]]])
+    real[1, 2] = False
+    inputs["dt"] = inputs["dt"] * real
+
+    def filled(inputs, value):
+        names = ("x", "delta", "B", "C", "gate")
+        return inputs | {name: mx.where(real[..., None], inputs[name], value) for name in names}
+
+    def loss(inputs):
+        y, state = scan(**inputs)
+        return y.sum() + state.sum()
+
+    check_forward(lambda **inputs: scan(**filled(inputs, filler)), filled(inputs, 0))
+    padded = filled(inputs, filler)
+    assert_close(scan(**padded)[1][:1], to_numpy(scan(**cut(inputs, slice(5)))[1][:1]), 1e-6)
+    got, want = mx.grad(loss)(padded), mx.grad(loss)(filled(inputs, 0))
+    assert all(mx.isfinite(gradient).all() for gradient in got.values())
+    for name in ("dt", "A", "state", "skip"):
+        assert_close(got[name], to_numpy(want[name]), 1e-6)
+    for name in ("x", "delta", "B", "C", "gate"):
+        assert_close(filled(got, 0)[name], to_numpy(filled(want, 0)[name]), 1e-6)
+
+
+def test_nan_in_a_real_step_is_not_hidden(scan):
+    for name in ("x", "delta", "B"):
+        inputs = make_inputs((2, 9, 11, 5))
+        inputs["dt"][0, 5:], inputs[name][0, 4] = 0, mx.nan
+        assert mx.isnan(scan(**inputs)[1][0]).all()
+
+
 def test_the_state_starts_at_zero(scan):
     inputs = make_inputs((2, 9, 11, 5))
     check_forward(lambda state, **rest: scan(**rest), inputs | {"state": inputs["state"] * 0})
