@@ -34,6 +34,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
       - run: .venv/bin/pip install -e '.[bench]'
       - run: .venv/bin/python bench/scan_speed.py --quick
