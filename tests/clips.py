@@ -46,8 +46,8 @@ def write_video(
     options = (X264 if codec == "libx264" else {}) if options is None else options
     with av.open(str(path), "w", container_format, container_options=container_options) as output:
         stream = output.add_stream(codec, rate=25, options=dict(options))
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         stream.time_base = stream.codec_context.time_base = tick
         if prepare:
             prepare(output, stream)

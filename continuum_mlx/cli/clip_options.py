@@ -16,7 +16,10 @@ def add_clip_options(parser: argparse.ArgumentParser) -> None:
         "--timestamps", type=Path, metavar="FILE", help="one time a frame, replacing the clip's own"
     )
     clock.add_argument(
-        "--fps", type=float, metavar="F", help="a constant rate, replacing the clip's own times"
+        "--fps", type=float, metavar="F", help="a constant rate, for a clip that has no clock"
+    )
+    clock.add_argument(
+        "--replace-clock", action="store_true", help="let --fps replace a clock that the clip has"
     )
     clock.add_argument(
         "--time-unit", metavar="UNIT", help="s, ms, us or ns, for timestamps that do not say"
@@ -34,7 +37,12 @@ def open_clip(path: str | Path, args: argparse.Namespace) -> "Clip":
 
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     clip = read_clip(
-        path, args.timestamps, args.fps, time_unit=args.time_unit, time_scale=args.time_scale
+        path,
+        args.timestamps,
+        args.fps,
+        time_unit=args.time_unit,
+        time_scale=args.time_scale,
+        replace_clock=args.replace_clock,
     )
     if args.time_scale is None and clip.time_scale != 1:
         print(

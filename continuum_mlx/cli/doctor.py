@@ -15,16 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import mlx.core as mx
 
-    from continuum_mlx.models.layers import uses_numpy
+    from continuum_mlx.footage.manifests.cache import cache_folder
     from continuum_mlx.scan import backends, self_check, threads
 
     print(f"{platform.platform()}, Python {platform.python_version()}, MLX {version('mlx')}")
     print(f"MLX's default device: {mx.default_device().type.name}")
     print(f"CPU threads: {threads.thread_count()}")
-    library = "NumPy's BLAS in this package's layers, in any import order"
-    print(
-        f"Matrix products: {library if uses_numpy() else 'MLX'}\n\nScan back ends, fastest first:"
-    )
+    print(f"Video: PyAV {version('av')}, with decoded frames kept in {cache_folder()}")
+    print("\nScan back ends, fastest first:")
     failed = []
     for name in backends.NAMES:
         if reason := backends.missing(name):

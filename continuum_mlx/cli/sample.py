@@ -48,6 +48,11 @@ def run(args: argparse.Namespace) -> None:
     write_samples(clip, picks, args.out, args.overlay)
     also = f", {OVERLAY}" if args.overlay else ""
     print(f"Wrote {len(picks.indices)} frames{also} and {LISTING} to {args.out}")
+    if (different := len(set(picks.indices.tolist()))) < len(picks.indices):
+        print(
+            f"  only {different} of them differ: the clip has {len(clip)} frames, and each is "
+            "held until the next"
+        )
     held = (picks.gaps > args.max_gap + 1e-9).nonzero()[0]
     for sample in held[:LISTED]:
         print(

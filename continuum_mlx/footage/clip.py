@@ -19,6 +19,7 @@ from continuum_mlx.footage.sources.base import FootageWarning, PictureSource, So
 from continuum_mlx.footage.tables.timestamps import array_seconds, read_timestamps, unit_named
 
 ClipPath = str | os.PathLike[str]
+RATE_TOLERANCE = 0.02
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
@@ -132,24 +133,35 @@ def read_clip(
     *,
     time_unit: str | None = None,
     time_scale: float | None = None,
+    replace_clock: bool = False,
 ) -> Clip:
     """Open a video, a folder of images, a .npy or .npz array, or a CSV track.
 
     Args:
         timestamps: A timestamp file, or one number a frame. Replaces the file's own clock.
-        fps: A constant rate. Replaces the file's own clock.
+        fps: A constant rate, for a file with no clock. A file with one keeps it if it agrees
+            with this rate, and is refused otherwise.
         time_unit: "s", "ms", "us" or "ns", for timestamps that do not say. An array given as
             `timestamps` is otherwise in seconds.
         time_scale: Real seconds per second of the clock: 0.125 for 240 fps played at 30. By
             default 1, or what a slow-motion file's capture rate implies.
+        replace_clock: Let `fps` replace a clock that the file has.
     """
     path = Path(path)
     check_positive("fps", fps)
     check_positive("the time scale", time_scale)
     if timestamps is not None and fps is not None:
         raise ContinuumError(f"{path}: give either timestamps or fps, not both")
+    if replace_clock and timestamps is None and fps is None:
+        raise ContinuumError(f"{path}: --replace-clock needs --fps")
     time_unit = unit_named(time_unit) if time_unit else None
     source = _open(path)
+    if (
+        fps is not None
+        and not replace_clock
+        and _has_clock_at(fps, path, source, time_unit, time_scale)
+    ):
+        fps = None
     if fps is not None:
         times = source.times_at(float(fps))
     elif isinstance(timestamps, str | os.PathLike):
@@ -218,6 +230,29 @@ def _own_clock(path: Path, source: Source, time_unit: str | None) -> np.ndarray:
     if times is None or (len(times) > 1 and not times[-1]):
         raise ContinuumError(f"{path} {source.no_clock}. Give --fps or --timestamps")
     return times
+
+
+def _has_clock_at(
+    fps: float, path: Path, source: Source, time_unit: str | None, time_scale: float | None
+) -> bool:
+    """Whether the file has a good clock at that rate. One at another rate is an error."""
+    try:
+        times = _own_clock(path, source, time_unit)
+        times = times * (1 if time_scale else _own_time_scale(path, times, source.capture_fps))
+    except ContinuumError:
+        return False
+    if len(times) < 2:
+        return False
+    # Stamps in whole milliseconds put the median a little off, so average those around it.
+    intervals, usual = np.diff(times), usual_interval(times)
+    steady = intervals[np.abs(intervals / usual - 1) < 0.4]
+    rate = 1 / (steady.mean() if steady.size else usual)
+    if abs(fps / rate - 1) > RATE_TOLERANCE:
+        raise ContinuumError(
+            f"{path} has a clock of its own, at about {rate:.4g} fps, not {fps:g}. Leave out --fps "
+            f"to keep it. If it is wrong, correct it with --time-scale, or add --replace-clock"
+        )
+    return True
 
 
 def _own_time_scale(path: Path, times: np.ndarray, capture_fps: float | None) -> float:

@@ -71,11 +71,15 @@ def _count(wanted: Any, available: int, duration: float) -> int:
     """As many frames as mlx-vlm would take: a multiple of `frame_factor`."""
     factor = wanted.frame_factor
     if wanted.nframes is not None:
-        return round(wanted.nframes / factor) * factor
-    check_positive("fps", wanted.fps)
-    fewest = -(-wanted.min_frames // factor) * factor
-    count = min(max(round(duration * wanted.fps, 6), fewest), wanted.max_frames, available)
-    return max(int(count // factor), 1) * factor
+        count = round(wanted.nframes / factor) * factor
+    else:
+        check_positive("fps", wanted.fps)
+        fewest = -(-wanted.min_frames // factor) * factor
+        most = min(max(round(duration * wanted.fps, 6), fewest), wanted.max_frames, available)
+        count = int(most // factor) * factor
+    if not factor <= count <= available:
+        raise ContinuumError(f"nframes must be in [{factor}, {available}], got {count}")
+    return count
 
 
 def check_pictures(clip: Clip) -> None:

@@ -20,6 +20,11 @@ needs_real_files = pytest.mark.skipif(
 )
 
 
+def size_of(path):
+    with Image.open(path) as image:
+        return image.size
+
+
 @pytest.fixture
 def video(tmp_path):
     return write_video(tmp_path / "a $x$.mkv", TIMES)
@@ -48,7 +53,7 @@ def test_inspect(run, video, tmp_path):
         "fps": 10,
         "worst": pytest.approx(1.3),
     }
-    assert Image.open(tmp_path / "clock.png").width > 500
+    assert size_of(tmp_path / "clock.png")[0] > 500
     assert "1.200 s at 0.300 s" in run("inspect", video)
 
 
@@ -67,7 +72,7 @@ def test_sample_holds_frames_and_reports_gaps(run, video, tmp_path):
     rows = ["0,0.000000", "3,0.300000", "3,0.300000", "4,1.500000", "7,2.000000"]
     assert (out / "frames.csv").read_text().split() == ["index,time", *rows]
     assert printed.count("held over a gap of 1.200 s") == 2
-    assert Image.open(out / "overlay.png").size == (64, 32)
+    assert size_of(out / "overlay.png") == (64, 32)
     pictures = [np.asarray(Image.open(file)) for file in sorted(out.glob("sample_*.png"))]
     assert [number_of(picture) for picture in pictures] == [0, 3, 3, 4, 7]
 
@@ -84,6 +89,34 @@ def test_sample_never_overwrites_what_it_did_not_write(run, video, tmp_path):
     out = tmp_path / "out"
     run("sample", video, "--out", out)
     assert "overwrite the clip" in run("sample", out, "--fps", 1, "--out", out, status=1)
+
+
+def test_sample_replaces_only_its_own_files(run, video, tmp_path):
+    out = tmp_path / "out"
+    run("sample", video, "--frames", 4, "--out", out)
+    mine = [out / name for name in ("sample_20240101.png", "samples.npy", "sample_0003.png")]
+    for file in mine:
+        file.write_text("mine")
+    run("sample", video, "--frames", 2, "--out", out)
+    assert not (out / "sample_0002.png").exists()
+    assert "sample_0003.png is in the way" in run("sample", video, "--out", out, status=1)
+    assert all(file.read_text() == "mine" for file in mine)
+    (out / "frames.csv").write_text("index,time\n7,0.5\n")
+    refusal = run("sample", video, "--frames", 2, "--out", out, status=1)
+    assert "frames.csv is in the way" in refusal
+
+
+def test_sample_says_when_frames_repeat(run, tmp_path):
+    video, out = write_video(tmp_path / "a.mkv", np.arange(5) / 30), tmp_path / "out"
+    assert "only 5 of them differ" in run("sample", video, "--frames", 12, "--out", out)
+    assert "differ" not in run("sample", video, "--frames", 5, "--out", out)
+
+
+def test_a_command_replaces_a_clock_only_on_request(run, video):
+    assert "--replace-clock" in run("sample", video, "--fps", 2, status=1)
+    words = ("sample", video, "--fps", 2, "--replace-clock", "--out", video.parent / "out")
+    run(*words)
+    assert (video.parent / "out" / "frames.csv").read_text().endswith("7,3.500000\n")
 
 
 def test_sample_of_a_track(run, tmp_path):

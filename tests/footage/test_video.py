@@ -95,8 +95,7 @@ def test_dropped_frames_in_an_avi_leave_their_gap(tmp_path):
 def test_stamps_in_decoding_order_are_sorted_and_pictures_keep_theirs(tmp_path, late):
     source = tmp_path / "a.mp4"
     with av.open(str(source), "w") as output:
-        stream = output.add_stream("libx264", rate=25, options=dict(OPEN_GOP))
-        stream.height, stream.width = 32, 64
+        stream = output.add_stream("libx264", 25, dict(OPEN_GOP), height=32, width=64)
         for index in range(60):
             frame = av.VideoFrame.from_ndarray(numbered(index), "rgb24").reformat(format="yuv420p")
             frame.pict_type = av.video.frame.PictureType.P if 0 < index < late else 0
@@ -249,12 +248,10 @@ def test_grey_levels_survive_every_range_and_depth(tmp_path, pix_fmt, shape):
 def test_a_cover_picture_is_not_the_clip(tmp_path, marked):
     path = tmp_path / ("a.mp4" if marked else "a.mkv")
     with av.open(str(path), "w") as output:
-        cover = output.add_stream("mjpeg", rate=25)
-        cover.height, cover.width, cover.pix_fmt = 128, 128, "yuvj420p"
+        cover = output.add_stream("mjpeg", rate=25, height=128, width=128, pix_fmt="yuvj420p")
         if marked:
             cover.disposition = av.stream.Disposition.attached_pic.value
-        main = output.add_stream("libx264", rate=25)
-        main.height, main.width = 32, 64
+        main = output.add_stream("libx264", rate=25, height=32, width=64)
         output.mux(cover.encode(av.VideoFrame.from_ndarray(numbered(0, 128, 128), "rgb24")))
         for index in range(10):
             output.mux(main.encode(av.VideoFrame.from_ndarray(numbered(index), "rgb24")))
@@ -402,3 +399,29 @@ def test_a_path_is_a_file_and_never_a_protocol(tmp_path, monkeypatch):
             read_clip(protocol)
     source.rename("concat:take %d.mp4")
     assert len(read_clip("concat:take %d.mp4")) == 60
+    for name, number in (("still%d.jpg", 3), ("still1.jpg", 4), ("still2.jpg", 5)):
+        Image.fromarray(numbered(number)).save(name)
+    assert list(map(number_of, read_clip("still%d.jpg", fps=1))) == [3]
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mp4"])
+def test_tags_in_latin_1(tmp_path, name):
+    def tag(container, stream):
+        container.metadata["title"] = stream.metadata["title"] = "cafX crXme"
+
+    path = write_video(tmp_path / name, EVEN[:10], codec="mpeg4", tick=Fraction(1, 25), prepare=tag)
+    data = path.read_bytes()
+    assert b"cafX crXme" in data
+    path.write_bytes(data.replace(b"cafX crXme", "café crème".encode("latin-1")))
+    assert list(map(number_of, read_clip(path))) == list(range(10))
+
+
+def test_a_rate_replaces_a_good_clock_only_on_request(tmp_path):
+    times = np.delete(np.arange(40) / 29.97, [10, 11])
+    path = write_video(tmp_path / "a.mkv", times)
+    np.testing.assert_allclose(read_clip(path, fps=30).timestamps, times, atol=1e-3)
+    with pytest.raises(ContinuumError, match=r"about (30|29.9\d) fps, not 12.*--replace-clock"):
+        read_clip(path, fps=12)
+    assert read_clip(path, fps=12, replace_clock=True).timestamps[-1] == 37 / 12
+    with pytest.raises(ContinuumError, match="needs --fps"):
+        read_clip(path, replace_clock=True)

@@ -52,7 +52,10 @@ def test_a_held_frame_is_shown_once_and_small(bursty):
 
 
 def test_a_high_speed_clip_keeps_its_times_apart(bursty):
-    assert show(read_clip(bursty, fps=50_000), 6, 64).parts[2] == "Frame at 0.00010 seconds:"
+    assert (
+        show(read_clip(bursty, fps=50_000, replace_clock=True), 6, 64).parts[2]
+        == "Frame at 0.00010 seconds:"
+    )
 
 
 def test_one_overlay(tmp_path):
@@ -89,6 +92,13 @@ def test_load_video_is_a_drop_in_at_a_constant_rate(tmp_path, utils, options):
     assert (ours.shape, ours.dtype, type(metadata)) == (theirs.shape, theirs.dtype, type(expected))
     assert metadata.timestamps == pytest.approx(expected.timestamps, abs=0.0401)
     assert metadata.duration == pytest.approx(expected.duration)
+
+
+def test_load_video_refuses_more_frames_than_there_are_as_mlx_vlm_does(tmp_path, utils):
+    path = str(write_video(tmp_path / "short.mp4", np.arange(5) / 25))
+    for function in (load_video, utils.load_video):
+        with pytest.raises(ValueError, match=r"nframes must be in \[2, 5\], got 12"):
+            function(path, nframes=12)
 
 
 @pytest.mark.skipif(not SCREEN_RECORDING.exists(), reason="the clocks are not beside this checkout")

@@ -1,7 +1,6 @@
 """A manifest as training data: the frames' format, the frames, and their fingerprints."""
 
 import functools
-import hashlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ import numpy as np
 
 from continuum_mlx.data.frames import FrameFormat, choose_format, ends_and_middle
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.checksums import file_checksum
 from continuum_mlx.footage.clip import Clip
 from continuum_mlx.footage.fitting import feature_matcher, picture_mismatch
 from continuum_mlx.footage.manifests.cache import Part, cached_frames, digest
@@ -140,13 +140,8 @@ def fingerprints(manifest: Manifest) -> dict[str, str]:
     folder = manifest.path.parent.resolve()
     names = {path: os.path.relpath(path, folder) for path in manifest.rows_by_file}
     rows = [digest(names[row.clip.path], row.indices, row.timestamps) for row in manifest.rows]
-    clips = {name: digest(*map(_content, _files(path))) for path, name in names.items()}
+    clips = {name: digest(*map(file_checksum, _files(path))) for path, name in names.items()}
     return {ROWS_AND_LABELS: digest(manifest.labels, manifest.targets, rows)} | clips
-
-
-def _content(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _first_rows(manifest: Manifest) -> list[Row]:

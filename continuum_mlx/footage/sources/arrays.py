@@ -29,8 +29,13 @@ class ArraySource(PictureSource):
         self._times: np.ndarray | None = None
         self._unit: str | None = None
         try:
-            loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-            frames = loaded if isinstance(loaded, np.ndarray) else self._unpack(loaded)
+            # NumPy maps only a file that it opens, and leaves a damaged archive open.
+            with path.open("rb") as file:
+                mapped = path.suffix.lower() == ".npy"
+                loaded = np.load(
+                    path if mapped else file, "r" if mapped else None, allow_pickle=False
+                )
+                frames = loaded if isinstance(loaded, np.ndarray) else self._unpack(loaded)
         except ContinuumError:
             raise
         except (ValueError, EOFError, OSError, TokenError, zipfile.BadZipFile, zlib.error) as error:

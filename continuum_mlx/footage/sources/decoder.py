@@ -25,7 +25,7 @@ class Decoder:
         self._container, self._stream = open_video(self._path)
         # A container is in a cycle with its streams, so it would stay open until a collection.
         self._close = weakref.finalize(self, self._container.close)
-        self._stream.thread_type = self._threads
+        self._stream.codec_context.thread_type = self._threads
         self._unread = demux(self._container, self._stream)
         self.next_packet = 0
 

@@ -19,14 +19,9 @@ from continuum_mlx.footage.sources.base import MAX_FRAMES, MAX_PIXELS, check_siz
 MISSING = -(2**63)
 # FFmpeg also opens playlists, which point at other files, and draws text files as video.
 NOT_CLIPS = {"hls", "dash", "concat", "imf", "tty", "bin", "xbin", "idf", "adf"}
-STILLS = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 # A graphic control extension whose delay is not 0 (GIF89a, section 23).
 _GIF_DELAY = re.compile(rb"\x21\xf9\x04.(?!\x00\x00)...\x00", re.DOTALL)
 
-# Old files have tags in Latin-1. PyAV 19 opens them as they are, and has no such argument.
-_ANY_TAGS: dict[str, Any] = (
-    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
 
 Signature = tuple[int | None, int, int | None]
 
@@ -47,15 +42,8 @@ class Packets:
 
 def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
     """The file and its main video track."""
-    options = {"protocol_whitelist": "file"}
-    if "%" in str(path.absolute()) and path.suffix.lower() in STILLS:
-        options["pattern_type"] = "none"  # or FFmpeg reads a numbered series in its place
     try:
-        container = av.open(
-            f"file:{path.absolute()}",
-            container_options=options,
-            **_ANY_TAGS,
-        )
+        container = _open_file(path)
     except (av.FFmpegError, EOFError) as error:
         if isinstance(error, PermissionError):
             raise ContinuumError(f"{path} cannot be read: permission denied") from error
@@ -77,15 +65,27 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
         container.close()
         raise ContinuumError(f"{path} {problem}")
     stream = max(decodable, key=_prominence)
-    check_size(path, 0, stream.width * stream.height)
+    check_size(path, 0, stream.codec_context.width * stream.codec_context.height)
     stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}  # sizes can change later
     return container, stream
 
 
+def _open_file(path: Path) -> InputContainer:
+    """This one file, even if its name looks like a URL or a series, or its tags are not UTF-8."""
+    options = {"protocol_whitelist": "file"}
+    if int(av.__version__.split(".")[0]) >= 19:
+        return av.open(path, container_options=options)
+    # PyAV 18 is the last for Python 3.11, and has to be told all that.
+    older: dict[str, Any] = {"metadata_errors": "replace"}
+    options["pattern_type"] = "none"
+    return av.open(f"file:{path.absolute()}", "r", container_options=options, **older)
+
+
 def _prominence(track: av.VideoStream) -> tuple[bool, bool, int]:
     # A cover picture is not always marked as one, but it is a single still.
-    still = track.frames == 1 or (track.codec_context.name in ("mjpeg", "png") and not track.frames)
-    return not still, bool(track.disposition & Disposition.default), track.width * track.height
+    codec = track.codec_context
+    still = track.frames == 1 or (codec.name in ("mjpeg", "png") and not track.frames)
+    return not still, bool(track.disposition & Disposition.default), codec.width * codec.height
 
 
 def demux(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
