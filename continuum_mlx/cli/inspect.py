@@ -1,4 +1,4 @@
-"""`continuum-mlx inspect`: a clip's real clock."""
+"""`continuum-mlx inspect`: a clip's real clock, and how a table's columns are taken."""
 
 import argparse
 import json
@@ -12,7 +12,9 @@ from continuum_mlx.errors import ContinuumError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "clip", type=Path, help="a video, image folder, array, CSV track or timestamp file"
+        "clip",
+        type=Path,
+        help="a video, image folder, array, CSV track, timestamp file or manifest",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with every timestamp")
     parser.add_argument("--plot", type=plot_file, metavar="FILE", help="draw the clock")
@@ -22,17 +24,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from continuum_mlx.footage.clip import TEXT_SUFFIXES, check_positive
     from continuum_mlx.footage.clock_report import describe_clock, plot_clock
+    from continuum_mlx.footage.manifests.manifest import is_manifest
     from continuum_mlx.footage.slow_motion import physical_time_scale
-    from continuum_mlx.footage.sources.tracks import holds_only_times
-    from continuum_mlx.footage.tables.timestamps import read_timestamps
+    from continuum_mlx.footage.tables.timestamps import (
+        SUBTITLE_SUFFIXES,
+        holds_only_times,
+        read_timestamps,
+    )
 
+    suffix = args.clip.suffix.lower()
+    if suffix in TEXT_SUFFIXES and is_manifest(args.clip):
+        _inspect_manifest(args)
+        return
     own_clock = args.timestamps is None and args.fps is None
     scaled = args.time_scale is not None
     check_positive("the time scale", args.time_scale)
     args.time_scale = args.time_scale or 1.0  # the file's own clock, even in slow motion
     if args.plot and args.plot.resolve() == args.clip.resolve():
         raise ContinuumError(f"the plot would overwrite {args.clip}")
-    if own_clock and args.clip.suffix.lower() in TEXT_SUFFIXES and holds_only_times(args.clip):
+    if (
+        own_clock
+        and suffix in (*TEXT_SUFFIXES, *SUBTITLE_SUFFIXES, ".npy")
+        and holds_only_times(args.clip)
+    ):
         timestamps = read_timestamps(args.clip, args.time_unit) * args.time_scale
         report = describe_clock(timestamps)
     else:
@@ -42,6 +56,9 @@ def run(args: argparse.Namespace) -> None:
         report = describe_clock(timestamps, clip.stated_fps)
         report |= dict(zip(names, clip.frame_shape, strict=True))
         report |= {"truncated": clip.cut_short, "capture_fps": clip.capture_fps}
+        if clip.roles:
+            report |= {"feature_names": clip.feature_names, "feature_units": clip.feature_units}
+            report["roles"] = _roles(clip.roles)
         if own_clock and not scaled:
             report["physical_time_scale"] = physical_time_scale(timestamps, clip.capture_fps)
     if args.plot:
@@ -49,7 +66,36 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(report | {"timestamps": timestamps.tolist()}))
     else:
-        print(args.clip, *(f"  {name:<12} {text}" for name, text in _lines(report)), sep="\n")
+        _print(args.clip, _lines(report), report.get("roles", []))
+
+
+def _inspect_manifest(args: argparse.Namespace) -> None:
+    from continuum_mlx.footage.manifests.manifest import read_manifest
+
+    if args.plot:
+        raise ContinuumError(f"{args.clip} is a manifest, and --plot draws the clock of one clip")
+    manifest = read_manifest(args.clip)
+    groups = {row.group for row in manifest.rows} - {""}
+    counts = {
+        "rows": len(manifest.rows),
+        "clips": len(manifest.rows_by_file),
+        "groups": len(groups),
+    }
+    roles = _roles(manifest.roles)
+    if args.json:
+        print(json.dumps(counts | {"roles": roles}))
+    else:
+        _print(args.clip, [(name, str(count)) for name, count in counts.items() if count], roles)
+
+
+def _roles(roles: tuple[tuple[str, str], ...]) -> list[dict[str, str]]:
+    return [{"column": column, "role": role} for column, role in roles]
+
+
+def _print(path: Path, lines: list[tuple[str, str]], roles: list[dict[str, str]]) -> None:
+    for place, role in enumerate(roles):
+        lines.append(("" if place else "columns", f"{role['column']}: {role['role']}"))
+    print(path, *(f"  {name:<12} {text}" for name, text in lines), sep="\n")
 
 
 def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:

@@ -50,7 +50,7 @@ class _Rows:
     def class_sizes(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return np.bincount(self.classes[rows].ravel() + 1, minlength=self.class_count + 1)[1:]
 
-    def of_class(self, number: int) -> np.ndarray:
+    def of_class(self, number: int | np.integer) -> np.ndarray:
         return (self.classes == number).any(axis=1)
 
     def touching(self, rows: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ from continuum_mlx.data.resample import held_indices
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.manifests import windows as dataset
 from continuum_mlx.footage.manifests.manifest import Manifest
-from continuum_mlx.footage.manifests.split import split_rows
 from continuum_mlx.training.task import BATCH_FRAMES, Cell, Examples, batches_of
 
 MAX_TRAINING_FRAMES = 8192  # in one row, all of whose activations the backward pass holds
@@ -21,6 +20,7 @@ SLOWER_BY = (1, 2, 5, 10)
 
 class Footage:
     def __init__(self, manifest: Manifest, shape: tuple[int, ...], trained_fps: float = 0) -> None:
+        manifest.check_windows()
         self._manifest, self._trained_fps = manifest, trained_fps
         self._windows = dataset.load_windows(manifest, FrameFormat(shape))
         self._gaps = np.array([len(row.timestamps) - 1 for row in manifest.rows])
@@ -85,7 +85,7 @@ class FootageTask:
             )
         self._most_rows = max(1, BATCH_FRAMES // lengths.max())
         labelled = np.isfinite(manifest.targets).any(axis=1)
-        self._train, held = (rows[labelled[rows]] for rows in split_rows(manifest))
+        self._train, held = (rows[labelled[rows]] for rows in manifest.split())
         if not self._train.size:
             raise ContinuumError(f"{manifest.path} has no labelled row to train on")
         self._held = held[:: -(-len(held) // MAX_VALIDATION_ROWS) or 1]

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from continuum_mlx import ContinuumError
 from continuum_mlx.data.labels import Label
 from continuum_mlx.footage.manifests.manifest import read_manifest
-from continuum_mlx.footage.manifests.split import split_rows
 from continuum_mlx.footage.sources.base import FootageWarning
 
 CLEAN = """clip,start,end,fps,speed [px/s],gait
@@ -72,14 +71,13 @@ def test_every_bad_row_is_reported_with_its_line(manifest, tmp_path):
         "a.mkv,1,0.5,,1": "not after start",
         "a.mkv,-1,1,,1": "start is -1",
         "a.mkv,1,9,,1": "last frame, at 1.967 s",
-        "a.mkv,0.01,0.04,,1": "at least 2 frames",
         "a.mkv,soon,1,,1": "start: 'soon'",
         "a.mkv,0,1,,1O": "y: '1O' is not a number",
         "a.mkv,0,1,,1,5": "6 cells",
         ",0,1,,1": "names no clip",
         "c.csv,,,,1": "1 features, but the first holds pictures",
     }
-    with pytest.raises(ContinuumError, match="11 bad rows") as raised:
+    with pytest.raises(ContinuumError, match="10 bad rows") as raised:
         manifest("clip,start,end,fps,y\na.mkv,0,1,,1\n\n" + "\n".join(bad))
     reports = str(raised.value).splitlines()[1:]
     for line, (report, cause) in enumerate(zip(reports, bad.values(), strict=True), 4):
@@ -113,12 +111,14 @@ def test_a_truncated_clip_serves_only_windows_that_it_holds(manifest, tmp_path):
         manifest("clip,end,y\ncut.ts,0.3,1\ncut.ts,,1\n")
 
 
-def test_tracks_must_agree_on_their_columns(manifest, tmp_path):
-    (tmp_path / "xy.csv").write_text("time,x,y\n0,1,2\n0.5,3,4\n")
-    (tmp_path / "yx.csv").write_text("time,y,x\n0,1,2\n0.5,3,4\n")
-    assert manifest("clip,z\nxy.csv,1\n").feature_names == ("x", "y")
-    with pytest.raises(ContinuumError, match=r"line 3.*features y, x; expected x, y"):
-        manifest("clip,z\nxy.csv,1\nyx.csv,1\n")
+def test_tracks_must_agree_on_their_features_but_not_their_order_or_units(manifest, tmp_path):
+    headers = {"a": "x [m],y", "b": "y [cm],x [ft]", "c": "x,z", "d": "x [kg],y"}
+    for name, header in headers.items():
+        (tmp_path / f"{name}.csv").write_text(f"time,{header}\n0,1,2\n0.5,3,4\n")
+    read = manifest("clip,z\na.csv,1\nb.csv,1\n")
+    assert (read.feature_names, read.feature_units) == (("x", "y"), ("m", "cm"))
+    with pytest.raises(ContinuumError, match=r"line 3.*x, z; expected x, y\n.*'kg' cannot be"):
+        manifest("clip,z\na.csv,1\nc.csv,1\nd.csv,1\n")
 
 
 def test_columns_are_matched_to_a_runs_labels(manifest):
@@ -154,7 +154,7 @@ def test_any_text_gives_a_manifest_or_our_error(manifest, edits):
     except ContinuumError:
         return
     assert read.targets.shape == (len(read.rows), len(read.labels))
-    assert not np.isinf(read.targets).any() and all(len(row.indices) > 1 for row in read.rows)
+    assert not np.isinf(read.targets).any()
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_a_split_shares_no_frame(manifest, tmp_path, clips, windows, held):
         np.save(tmp_path / f"{clip}.npy", np.zeros(620))
         text += "".join(f"{clip}.npy,{start},{start + 10},1,0\n" for start in range(windows))
     read = manifest(text)
-    train, validation = split_rows(read)
+    train, validation = read.split()
 
     def frames(numbers):
         return {(read.rows[n].clip, i) for n in numbers for i in read.rows[n].indices}

@@ -88,7 +88,7 @@ def test_mkvmerge_may_list_the_end_of_the_last_frame(tmp_path):
         ("0\n0.5\n0.25\n", "line 3: the time steps backwards"),
         ("0\n\n0.1\noops\n", "line 4: 'oops'"),
         ("0\n0.1\nnan\n", "line 3: 'nan'"),
-        ("0\n1e999\n", "line 2: the time is not a finite"),
+        ("0\n1e999\n", "line 2: '1e999' is not a time"),
         ("1.4E+18\n1.4E+18\n", "all the times are the same"),
         ("0,0\n1,33\n2,67\n", "counts the rows"),
         ("0 0.0\n1 0.1\n2 0.2\n", "counts the rows"),

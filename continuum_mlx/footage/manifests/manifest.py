@@ -10,17 +10,24 @@ from pathlib import Path
 
 import numpy as np
 
+from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.resample import HALF_A_MILLISECOND, usual_interval
+from continuum_mlx.data.split import split_rows
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.clip import Clip, check_feature_names, read_clip
-from continuum_mlx.footage.manifests.label_columns import read_labels
+from continuum_mlx.footage.clip import Clip, read_clip
+from continuum_mlx.footage.fitting import feature_matcher
+from continuum_mlx.footage.manifests.label_columns import LabelColumn, infer_label, match_label
 from continuum_mlx.footage.tables import cells
-from continuum_mlx.footage.tables.table import Table, read_table
-from continuum_mlx.footage.tables.timestamps import PER_SECOND, unit_named
+from continuum_mlx.footage.tables.headings import name_key, parse_heading
+from continuum_mlx.footage.tables.roles import SETTINGS, Role, counts_frames, manifest_roles
+from continuum_mlx.footage.tables.stamps import pair_unit
+from continuum_mlx.footage.tables.table import Table, read_head, read_table
+from continuum_mlx.footage.tables.units import check_time_unit
 
-SETTINGS = ("clip", "start", "end", "timestamps", "fps", "time_unit", "time_scale")
 MAX_ROWS = 2_000_000
+MAX_LISTED_ROWS = 12
+EDGES = (Role.START, Role.END, Role.DURATION)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,16 @@ class Row:
     frame_shape: tuple[int, ...]
     indices: range  # of the window's frames in the clip
     timestamps: np.ndarray  # of those frames, in seconds from the clip's first frame
+    start: float | None = None  # as written, in seconds
+    end: float | None = None
+    group: str = ""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The times of its first and last frames, or its edges where it has no frame."""
+        if len(self.timestamps):
+            return self.timestamps[0], self.timestamps[-1]
+        return self.start or 0.0, self.end or self.start or 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +76,9 @@ class Manifest:
     targets: np.ndarray  # (rows, labels): a number, a class's index, or NaN for an empty cell
     rows: tuple[Row, ...]
     feature_names: tuple[str, ...] = ()  # the columns of its tracks, if its clips are tracks
+    feature_units: tuple[str, ...] = ()
+    roles: tuple[tuple[str, str], ...] = ()  # each column's heading, and how it was taken
+    missing_labels: tuple[str, ...] = ()  # a run's labels that it has no column for
 
     @cached_property
     def rows_by_file(self) -> dict[Path, list[int]]:
@@ -67,59 +87,129 @@ class Manifest:
             numbers[row.clip.path].append(number)
         return numbers
 
+    def check_windows(self) -> None:
+        """Refuse rows that are too short to be clips of their own, as a bout may be."""
+        problem = "the window needs at least 2 frames at different times"
+        short = (row for row in self.rows if len(row.indices) < 2 or row.span[0] == row.span[1])
+        _refuse_rows(self.path, {row.line: [problem] for row in short})
+
+    def split(self) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the training rows and of the validation rows."""
+        files = {path: number for number, path in enumerate(self.rows_by_file)}
+        groups = {"": -1}
+        numbers = [groups.setdefault(name_key(row.group), len(groups)) for row in self.rows]
+        return split_rows(
+            np.array([files[row.clip.path] for row in self.rows]),
+            np.array([row.span for row in self.rows]),
+            np.array(numbers),
+            self.targets[:, [bool(label.classes) for label in self.labels]],
+        )
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether this text table has a column named "clip" that holds no numbers."""
+    table = read_head(path, _names_the_clips)
+    columns = (table.column(i) for i, text in enumerate(table.header) if _names_the_clips(text))
+    return any(not all(map(cells.is_value, column)) for column in columns)
+
 
 def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Manifest:
-    """Read a manifest and open each of its clips. One error lists every bad row.
+    """Read a manifest and open each of its clips. One error tells of all bad rows.
 
     With `labels`, a trained run's, the targets follow those: a label with no column is NaN
     throughout, and other columns are ignored.
     """
     path = Path(path)
-    table = read_table(path, lambda heading: _key(heading) == "clip", MAX_ROWS + 1)
-    settings, label_columns = _sort_columns(table)
+    table = read_table(path, _names_the_clips)
+    if not any(map(_names_the_clips, table.header)):
+        raise ContinuumError(f"{path} is not a manifest: it has no column named 'clip'")
+    if not 0 < len(table.rows) <= MAX_ROWS:
+        raise ContinuumError(f"{path} needs 1 to {MAX_ROWS:,} rows under its header")
+    roles = manifest_roles(table, [label.name for label in labels or ()])
     problems: defaultdict[int, list[str]] = defaultdict(list)
-    found, targets = read_labels(
-        table, label_columns, labels, lambda row, problem: problems[row].append(problem)
-    )
-    reader, rows = _RowReader(table, settings), []
+
+    def complain(row: int, problem: str) -> None:
+        problems[table.lines[row]].append(problem)
+
+    reader, rows, durations = _RowReader(table, roles), [], np.full(len(table.rows), np.nan)
     for row in range(len(table.rows)):
         try:
             rows.append(reader.read(row))
+            durations[row] = rows[-1].span[1] - rows[-1].span[0]
         except ContinuumError as error:
-            problems[row].insert(0, str(error))
-    if problems:
-        listing = "".join(
-            f"\n  line {table.lines[row]}: {'; '.join(problems[row])}" for row in sorted(problems)
-        )
-        raise ContinuumError(
-            f"{path} has {len(problems)} bad row{'s' * (len(problems) > 1)}:{listing}"
-        )
-    return Manifest(path, found, targets, tuple(rows), reader.feature_names)
+            complain(row, str(error))
+    columns = _label_columns(table, roles, labels, durations)
+    targets = np.stack([column.targets(table, complain) for column in columns], axis=1)
+    _refuse_rows(path, problems)
+    return Manifest(
+        path,
+        tuple(column.label for column in columns),
+        targets,
+        tuple(rows),
+        reader.feature_names,
+        reader.feature_units,
+        _describe(table, roles, columns, targets),
+        tuple(column.label.name for column in columns if column.index is None),
+    )
 
 
-def _key(heading: str) -> str:
-    return cells.name_key(cells.split_heading(heading)[0])
+def _names_the_clips(heading: str) -> bool:
+    return parse_heading(heading).key == "clip"
 
 
-def _sort_columns(table: Table) -> tuple[dict[str, int], list[int]]:
-    """The columns of the settings by name, and those of the labels."""
-    if not table.header:
-        raise ContinuumError(f"{table.path} is not a manifest: it has no column named 'clip'")
-    if not 0 < len(table.rows) <= MAX_ROWS:
-        raise ContinuumError(f"{table.path} needs 1 to {MAX_ROWS:,} rows under its header")
-    columns: dict[str, int] = {}
-    for index, heading in enumerate(table.header):
-        key = _key(heading)
-        if key in columns:
-            raise ContinuumError(f"{table.path} has two columns named {heading!r}")
-        if key in cells.NOTES:
-            continue
-        if key not in ("", "unnamed:_0"):
-            columns[key] = index
-        elif index and any(table.column(index)):  # pandas and R number the rows in the first
-            raise ContinuumError(f"{table.path}: column {index + 1} has values but no heading")
-    settings = {key: columns.pop(key) for key in SETTINGS if key in columns}
-    return settings, list(columns.values())
+def _refuse_rows(path: Path, problems: dict[int, list[str]]) -> None:
+    if not problems:
+        return
+    lines = sorted(problems)
+    listing = [f"line {line}: {'; '.join(problems[line])}" for line in lines[:MAX_LISTED_ROWS]]
+    if len(lines) > len(listing):
+        listing.append(f"and {len(lines) - len(listing):,} more")
+    count = f"{len(lines):,} bad row{'s' * (len(lines) > 1)}"
+    raise ContinuumError("\n  ".join([f"{path} has {count}:", *listing]))
+
+
+def _label_columns(
+    table: Table, roles: list[Role], known: Sequence[Label] | None, durations: np.ndarray
+) -> list[LabelColumn]:
+    indices = [index for index, role in enumerate(roles) if role is Role.LABEL]
+    if known is not None:
+        columns = [match_label(table, indices, label) for label in known]
+        if all(column.index is None for column in columns):
+            headings = ", ".join(label.heading for label in known)
+            raise ContinuumError(f"{table.path} has none of the model's labels: {headings}")
+        return columns
+    if filled := [index for index in indices if any(map(cells.is_filled, table.column(index)))]:
+        return [infer_label(table, index, durations) for index in filled]
+    advice = "Add a column such as 'speed [px/s]' and fill it in"
+    for role in (Role.GROUP, Role.DURATION, Role.IGNORED):
+        if role in roles:
+            advice += (
+                f". If {table.title(roles.index(role))!r} is one, add [class] or [number] to it"
+            )
+            break
+    raise ContinuumError(f"{table.path} has no labels. {advice}")
+
+
+def _describe(
+    table: Table, roles: list[Role], columns: list[LabelColumn], targets: np.ndarray
+) -> tuple[tuple[str, str], ...]:
+    uses = {index: str(role) for index, role in enumerate(roles)}
+    for index, (role, heading) in enumerate(zip(roles, table.headings, strict=True)):
+        if role is Role.LABEL:
+            filled = any(map(cells.is_filled, table.column(index)))
+            uses[index] = "ignored, as the model has no such label" if filled else str(Role.EMPTY)
+        elif role is Role.SETTING and heading.key == "clip":
+            uses[index] = "the clip"
+        elif role is Role.GROUP:
+            uses[index] += ", whose rows stay on one side of the validation split"
+        elif role in EDGES and counts_frames(heading):
+            uses[index] += ", in frames" + " from 0" * (role is not Role.DURATION)
+        elif not heading.text and role is Role.EMPTY:
+            del uses[index]
+    for column, values in zip(columns, targets.T, strict=True):
+        if column.index is not None:
+            uses[column.index] = column.describe(table, values)
+    return tuple((table.title(index), use) for index, use in uses.items())
 
 
 class _ClipFacts:
@@ -128,7 +218,7 @@ class _ClipFacts:
     def __init__(self, clip: Clip) -> None:
         self.times, self.frame_shape = clip.timestamps, clip.frame_shape
         self.times.flags.writeable = False
-        self.cut_short, self.feature_names = clip.cut_short, clip.feature_names
+        self.cut_short = clip.cut_short
         usual = usual_interval(self.times)
         self.rounding = min(HALF_A_MILLISECOND, usual / 4)
         # People write a clip's length as a player shows it, which includes the last frame.
@@ -142,39 +232,55 @@ class _ClipFacts:
 
 
 class _RowReader:
-    def __init__(self, table: Table, settings: dict[str, int]) -> None:
-        self._table, self._settings = table, settings
+    def __init__(self, table: Table, roles: list[Role]) -> None:
+        self._table = table
+        self._columns: dict[str, int] = {
+            table.headings[index].key if role is Role.SETTING else role: index
+            for index, role in enumerate(roles)
+            if role in (Role.SETTING, Role.GROUP, *EDGES)
+        }
+        edges = {role: table.headings[self._columns[role]] for role in EDGES if role in roles}
+        self._in_frames = {role for role, heading in edges.items() if counts_frames(heading)}
+        # The seconds in a plain number, and in the last part of one such as 1:30.
+        self._units = {
+            role: (
+                check_time_unit(
+                    heading.time_unit or (":" not in heading.unit and heading.unit) or "s"
+                ),
+                pair_unit(heading.unit) or 1.0,
+            )
+            for role, heading in edges.items()
+            if role not in self._in_frames
+        }
         self._clips: dict[ClipEntry, _ClipFacts | str] = {}
         self._paths: dict[str, Path] = {}
         self._first: _ClipFacts | None = None
         self.feature_names: tuple[str, ...] = ()
-        self._per_second = {
-            name: PER_SECOND[unit_named(cells.split_heading(table.header[column])[1] or "s")]
-            for name, column in settings.items()
-            if name in ("start", "end")
-        }
+        self.feature_units: tuple[str, ...] = ()
 
     def read(self, row: int) -> Row:
-        if surplus := self._table.surplus(row):
+        if surplus := self._table.surplus(self._table.rows[row]):
             raise ContinuumError(f"it {surplus}")
-        text = dict.fromkeys(SETTINGS, "")
-        for name, column in self._settings.items():
+        text: dict[str, str] = dict.fromkeys((*SETTINGS, *EDGES, Role.GROUP), "")
+        for name, column in self._columns.items():
             cell = self._table.rows[row][column]
-            text[name] = "" if name != "clip" and cell.casefold() in cells.MISSING else cell
+            text[name] = cell if name in ("clip", Role.GROUP) or cells.is_filled(cell) else ""
         if not text["clip"]:
             raise ContinuumError("it names no clip")
-        start, end = self._time("start", text["start"]), self._time("end", text["end"])
+        edges = {role: self._edge(role, text[role]) for role in EDGES if text[role]}
         entry = ClipEntry(
             self._path(text["clip"]),
             self._path(text["timestamps"]) if text["timestamps"] else None,
-            self._number("fps", text["fps"]),
+            self._number("fps", text["fps"]) if text["fps"] else None,
             text["time_unit"] or None,
-            self._number("time_scale", text["time_scale"]),
+            self._number("time_scale", text["time_scale"]) if text["time_scale"] else None,
         )
         clip = self._facts(entry)
+        start, end = self._seconds(entry, clip, edges)
         window = _window(clip, start or 0.0, end)
         times = clip.times[window.start : window.stop]
-        return Row(self._table.lines[row], entry, clip.frame_shape, window, times)
+        line = self._table.lines[row]
+        return Row(line, entry, clip.frame_shape, window, times, start, end, text[Role.GROUP])
 
     def _path(self, cell: str) -> Path:
         if any(ord(character) < 32 for character in cell):
@@ -185,34 +291,65 @@ class _RowReader:
             self._paths[cell] = Path(os.path.realpath(self._table.path.parent / name))
         return self._paths[cell]
 
-    def _number(self, name: str, cell: str) -> float | None:
+    def _number(self, name: str, cell: str) -> float:
         value = self._table.number(cell)
-        if cell and (value is None or abs(value) > 1e30):
+        if value is None or abs(value) > 1e30:
             raise ContinuumError(f"{name}: {cell[:60]!r} is not a number")
-        return None if value is None else float(value)
+        return value
 
-    def _time(self, name: str, cell: str) -> float | None:
+    def _edge(self, role: Role, cell: str) -> float:
+        """Seconds, or frames where the heading says so."""
+        if role in self._in_frames:
+            return self._number(role.name.lower(), cell)
+        unit, last_part = self._units[role]
         if (clock := cells.parse_clock(cell)) is not None:
-            return float(clock)
-        value = self._number(name, cell)
-        return None if value is None else value / self._per_second[name]
+            return clock * (last_part if cell.count(":") == 1 else 1.0)
+        return round(self._number(role.name.lower(), cell) * unit, 12)
+
+    def _seconds(
+        self, entry: ClipEntry, clip: _ClipFacts, edges: dict[Role, float]
+    ) -> tuple[float | None, float | None]:
+        """The window's start and end."""
+        if Role.DURATION in edges:
+            in_frames = Role.DURATION in self._in_frames
+            if in_frames != (Role.START in self._in_frames):
+                raise ContinuumError("give the start and the duration both in frames or in time")
+            edges[Role.END] = edges.get(Role.START, 0.0) + edges[Role.DURATION] - in_frames
+        for role in edges.keys() & {Role.START, Role.END}:
+            written = role if role in self._columns else Role.DURATION
+            if written in self._in_frames:
+                edges[role] = _frame_time(entry, clip, edges[role])
+        return edges.get(Role.START), edges.get(Role.END)
 
     def _facts(self, entry: ClipEntry) -> _ClipFacts:
         if entry not in self._clips:
             try:
-                self._clips[entry] = _ClipFacts(entry.open())
+                self._clips[entry] = self._open(entry)
             except (ContinuumError, OSError) as error:
                 # In a manifest, the command line's options are columns.
                 self._clips[entry] = _OPTION.sub(_as_column, str(error))
-        clip = self._clips[entry]
-        if isinstance(clip, str):
+        if isinstance(clip := self._clips[entry], str):
             raise ContinuumError(clip)
-        first = self._first = self._first or clip
-        if clip.kind != first.kind:
-            raise ContinuumError(f"its clip holds {clip.kind}, but the first holds {first.kind}")
-        self.feature_names = self.feature_names or clip.feature_names
-        check_feature_names(entry.path, clip.feature_names, self.feature_names)
         return clip
+
+    def _open(self, entry: ClipEntry) -> _ClipFacts:
+        clip = entry.open()
+        facts = _ClipFacts(clip)
+        first = self._first = self._first or facts
+        if clip.feature_names:
+            names = self.feature_names = self.feature_names or clip.feature_names
+            format = FrameFormat(
+                clip.frame_shape, feature_names=names, feature_units=self.feature_units
+            )
+            feature_matcher(clip, format)  # refuses other features
+        if facts.kind != first.kind:
+            raise ContinuumError(f"its clip holds {facts.kind}, but the first holds {first.kind}")
+        if clip.feature_names:
+            # Each feature's unit is the first that any track states.
+            own = dict(zip(clip.feature_names, clip.feature_units, strict=True))
+            known = dict(zip(names, self.feature_units, strict=False))
+            self.feature_units = tuple(known.get(name) or own[name] for name in names)
+        return facts
 
 
 _OPTION = re.compile(r"(?<= )--(fps|timestamps|time-unit|time-scale)\b")
@@ -222,12 +359,21 @@ def _as_column(option: re.Match[str]) -> str:
     return f"the column '{option[1].replace('-', '_')}'"
 
 
+def _frame_time(entry: ClipEntry, clip: _ClipFacts, number: float) -> float:
+    """The time of the frame with this number. One past the last frame counts as the last."""
+    if entry.fps:  # a track may leave frames out
+        return number / entry.fps * (entry.time_scale or 1.0)
+    if not number.is_integer() or not 0 <= number <= len(clip.times):
+        raise ContinuumError(f"its clip has the frames 0 to {len(clip.times) - 1}, not {number:g}")
+    return float(clip.times[min(int(number), len(clip.times) - 1)])
+
+
 def _window(clip: _ClipFacts, start: float, end: float | None) -> range:
     """The frames with start <= t <= end."""
     last = float(clip.times[-1])
     if start < 0:
         raise ContinuumError(f"start is {start:g} s, but times count from the clip's first frame")
-    if end is not None and end <= start:
+    if end is not None and end < start:
         raise ContinuumError(f"end ({end:g} s) is not after start ({start:g} s)")
     if clip.cut_short and (end is None or end > last + clip.rounding):
         raise ContinuumError(f"its clip is truncated; give an end of {last:.3f} s or less")
@@ -235,6 +381,4 @@ def _window(clip: _ClipFacts, start: float, end: float | None) -> range:
         raise ContinuumError(f"the window runs past the clip's last frame, at {last:.3f} s")
     first = int(clip.times.searchsorted(start - clip.rounding))
     stop = int(clip.times.searchsorted((last if end is None else end) + clip.rounding, "right"))
-    if stop - first < 2 or clip.times[first] == clip.times[stop - 1]:
-        raise ContinuumError("the window needs at least 2 frames at different times")
     return range(first, stop)

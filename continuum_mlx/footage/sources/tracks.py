@@ -1,115 +1,202 @@
 """A CSV of times and features, such as poses or sensor readings, as a source of frames."""
 
-import warnings
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from continuum_mlx.data.frames import vector_type
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.sources.base import FootageWarning, Source
+from continuum_mlx.footage.sources.base import Source
 from continuum_mlx.footage.tables import cells
-from continuum_mlx.footage.tables.table import Table, read_table
-from continuum_mlx.footage.tables.timestamps import table_seconds, time_column, time_heading
-
-# A model that sees a row's number is back on an index clock.
-COUNTERS = {"", "index", "frame", "frame_idx", "frame_index", "frame_number", "unnamed:_0"}
+from continuum_mlx.footage.tables.clocks import choose_clock, merge_clocks
+from continuum_mlx.footage.tables.columns import Block, distinct, join_blocks, read_blocks
+from continuum_mlx.footage.tables.headings import time_heading
+from continuum_mlx.footage.tables.roles import ClockColumn, Role, track_roles
+from continuum_mlx.footage.tables.stamps import Stamps
+from continuum_mlx.footage.tables.table import Table, read_head
 
 
 class TrackSource(Source):
     no_clock = "has no column named 'time'"
 
     def __init__(self, path: Path) -> None:
-        table = read_table(path, time_heading)
-        if not table.header:
-            table = read_table(path, lambda cell: cell[:1].isalpha() and not _is_missing(cell))
+        table = self._table = _with_units(read_head(path, time_heading))
         if not table.rows:
             raise ContinuumError(f"{path} has no rows of numbers")
-        for row in range(len(table.rows)):
-            if surplus := table.surplus(row):
-                raise ContinuumError(f"{table.where(row)} {surplus}")
-        self._table, self.count = table, len(table.rows)
-        self._timed = any(map(time_heading, table.header))
-        columns = _feature_columns(table)
+        found = track_roles(table)
+        self._clocks, self._roles = found.clocks, found.roles
+        columns, self._counters = found.columns(Role.FEATURE), found.columns(Role.COUNTER)
         if not columns:
             raise ContinuumError(
-                f"{path} has times but no features. If they belong to a clip, give the clip, "
+                f"{path} has no features. If it holds a clip's times, give the clip, "
                 "and this file as --timestamps"
             )
-        self._features = np.stack([_feature(table, column) for column in columns], axis=1)
-        self._hold_over_gaps()
-        self.frame_shape = (len(columns),)
+        timing = [*self._counters, *found.columns(Role.CLOCK_PART)]
+        timing += [clock.index for clock in self._clocks]
+        groups = found.columns(Role.GROUP)
+        self._features, self._block = read_features(table, columns, timing, groups)
+        for index in groups:
+            self._check_one_subject(index)
+        self._merged: Stamps | None = None
+        self._merge_clocks(columns)
+        self.count, self.frame_shape = len(self._features), (len(columns),)
+        self._describe(self._clocks[:1] if self._merged is None else self._clocks)
         if table.header:
-            names = (cells.split_heading(table.header[column])[0] for column in columns)
-            self.feature_names = tuple(map(cells.name_key, names))
-
-    def _hold_over_gaps(self) -> None:
-        """An empty cell takes its column's latest value, as the model does between frames."""
-        known = ~np.isnan(self._features)
-        if known.all():
-            return
-        rows = np.where(known, np.arange(self.count)[:, None], known.argmax(axis=0))
-        self._features = np.take_along_axis(self._features, np.maximum.accumulate(rows), axis=0)
-        message = f"{self._table.path}: each empty cell holds its column's last value"
-        message += f" ({(~known).sum()} in all)"
-        warnings.warn(message, FootageWarning, stacklevel=2)
+            self.feature_names = _unique([table.headings[index].key for index in columns])
+            self.feature_units = tuple(table.headings[index].unit for index in columns)
 
     def clock(self, time_unit: str | None) -> np.ndarray | None:
-        return table_seconds(self._table, time_unit) if self._timed else None
+        if self._merged:
+            return self._merged.seconds(time_unit)
+        if not self._clocks:
+            return None
+        chosen, seconds = choose_clock(self._block, self._clocks, time_unit)
+        self._describe([chosen])
+        for index in self._counters:
+            if np.mean(np.diff(seconds, prepend=-1) == 0) >= 0.25:
+                self._frame_numbers(index, where=np.diff(seconds) == 0)
+        return seconds
+
+    def times_at(self, fps: float) -> np.ndarray:
+        if self._merged:
+            raise ContinuumError(f"{self._table.path} has several clocks, so it has no one rate")
+        self._describe([])
+        if not self._counters:
+            return super().times_at(fps)
+        numbers = self._frame_numbers(self._counters[0])
+        return (numbers - numbers[0]) / fps
 
     def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         return (self._features[index].copy() for index in indices)
 
+    def _describe(self, clocks: list[ClockColumn]) -> None:
+        """Set `roles`, given the clocks that are in use."""
+        used = {clock.index: Role.CLOCK for clock in clocks}
+        used |= dict.fromkeys(self._counters if clocks else (), Role.COUNTS)
+        roles = (used.get(index, role) for index, role in enumerate(self._roles))
+        self.roles = tuple(
+            (self._table.title(index), str(Role.IGNORED if role is Role.GROUP else role))
+            for index, role in enumerate(roles)
+            if role is not Role.EMPTY
+        )
 
-def holds_only_times(path: Path) -> bool:
-    """Whether this is a timestamp file: it has times, and no column of numbers beside them."""
-    table = read_table(path, time_heading, max_rows=20)
-    if not table.rows:
-        return False
-    others = _feature_columns(table) if table.header else range(1, len(table.rows[0]))
-    return not any(cells.is_number(cell) for index in others for cell in table.column(index))
+    def _frame_numbers(self, index: int, where: np.ndarray | None = None) -> np.ndarray:
+        """The counter's values. They have to rise, or else not to repeat at the steps `where`."""
+        numbers = self._block.numbers(index)
+        steps = np.diff(numbers)
+        wrong = ~((steps > 0) & (steps < 1e15)) if where is None else where & (steps == 0)
+        if wrong.any():
+            row = int(wrong.argmax())
+            problem = "repeats" if steps[row] == 0 else "steps back, or is missing,"
+            raise ContinuumError(
+                f"{self._block.where(row + 1)}: the counter {self._table.title(index)!r} {problem} "
+                f"after {numbers[row]:g}. A track has one row for each frame, so put several "
+                "animals side by side, or each in a file of its own. If this column does not "
+                "number the frames, add [ignore] to its heading"
+            )
+        return numbers
+
+    def _check_one_subject(self, index: int) -> None:
+        names = list(filter(cells.is_filled, distinct(self._block.columns[index])[0]))
+        if len(names) > 1:
+            raise ContinuumError(
+                f"{self._table.path}: the column {self._table.title(index)!r} tells "
+                f"{names[0][:30]!r} from {names[1][:30]!r}, but a track has one row for each "
+                "frame. Put them side by side, or each in a file of its own. Or add [ignore] or "
+                "[number] to the heading"
+            )
+
+    def _merge_clocks(self, columns: list[int]) -> None:
+        """Put columns that have their own clocks on the union of those, with NaN in between."""
+        headings = self._table.headings
+        clocks = [
+            clock
+            for clock in self._clocks
+            if clock.features
+            and (headings[clock.index].mentions_time or "t" in headings[clock.index].words)
+        ]
+        if len(clocks) < 2 or sum(len(clock.features) for clock in clocks) < len(columns):
+            return
+        if not (merged := merge_clocks(self._block, clocks)):
+            return
+        (self._merged, places), self._clocks = merged, clocks
+        features = np.full((len(self._merged.offsets), len(columns)), np.nan, self._features.dtype)
+        for clock, place in zip(clocks, places, strict=True):
+            own = np.searchsorted(columns, clock.features)
+            values = self._features[:, own]
+            if (untimed := (place < 0) & ~np.isnan(values).all(axis=1)).any():
+                raise ContinuumError(f"{self._block.where(int(untimed.argmax()))}: a time is empty")
+            features[np.ix_(place[place >= 0], own)] = values[place >= 0]
+        self._features = features
 
 
-def _is_missing(cell: str) -> bool:
-    return cell.casefold() in cells.MISSING
+def read_features(
+    table: Table, columns: list[int], timing: list[int], others: list[int]
+) -> tuple[np.ndarray, Block]:
+    """The `columns` as an array of (rows, features), and the `timing` and `others` as text.
+
+    A row of empty cells is a frame, unless there are `timing` columns, which would give its time.
+    """
+    features, kept = np.empty((0, len(columns)), np.float32), []
+    for block in read_blocks(table):
+        if timing and block.columns[timing[0]].null_count:
+            block = block.rows(np.any([block.filled(i) for i in timing + columns], axis=0))
+        if not len(block.lines):
+            continue
+        values = np.array([block.numbers(index) for index in columns]).T
+        if (huge := np.abs(values) > np.finfo(np.float32).max).any():
+            row, column = np.argwhere(huge)[0]
+            title = table.title(columns[column])
+            raise ContinuumError(f"{block.where(row)}: the value of {title!r} is too large")
+        if features.dtype == np.float32 and vector_type(values) is np.float64:
+            features = features.astype(np.float64)
+        # Growing in place keeps the peak of memory near the array's own size.
+        features.resize((len(features) + len(values), len(columns)), refcheck=False)
+        features[-len(values) :] = values
+        kept.append(replace(block, columns={i: block.columns[i] for i in timing + others}))
+    if np.isnan(np.fmax.reduce(features, axis=None, initial=np.nan)):
+        raise ContinuumError(f"{table.path}: the columns of features are empty")
+    if table.width == 1:
+        features = _without_spacing(features)
+    return features, join_blocks(table, kept)
 
 
-def _feature_columns(table: Table) -> list[int]:
-    if not table.header:
-        return [index for index in range(len(table.rows[0])) if any(table.column(index))]
-    clock, columns = time_column(table), []
-    for index, heading in enumerate(table.header):
-        time, name = time_heading(heading), cells.name_key(heading)
-        is_clock = time and (index == clock or not time.vague or name == "date")
-        if not is_clock and name not in COUNTERS | cells.NOTES:
-            columns.append(index)
-    return columns
+def _without_spacing(features: np.ndarray) -> np.ndarray:
+    """In a single column a blank line is an empty cell, unless it ends or spaces out the file."""
+    filled = np.flatnonzero(~np.isnan(features[:, 0]))
+    spaced = len(filled) > 1 and (np.diff(filled) == 2).all()
+    return features[filled] if spaced else features[: filled[-1] + 1]
 
 
-def _feature(table: Table, index: int) -> np.ndarray:
-    """float32, with NaN for an empty cell."""
-    column, values = table.column(index), None
-    name = repr(table.header[index]) if table.header else index + 1
-    if table.decimal_mark == ".":
-        with suppress(ValueError):  # plain numbers, at many times the speed
-            values = np.array([cell or "nan" for cell in column], np.float64)
-    if values is None:
-        values = np.array([_number(table, row, cell, name) for row, cell in enumerate(column)])
-    if (huge := np.abs(values) > np.finfo(np.float32).max).any():
-        raise ContinuumError(f"{table.where(int(huge.argmax()))}: column {name} is too large")
-    if np.isnan(values).all():
-        raise ContinuumError(f"{table.path}: column {name} is empty")
-    return values.astype(np.float32)
+def _with_units(table: Table) -> Table:
+    """Move a row of units under the header into the headings."""
+
+    def is_text(row: list[str]) -> bool:
+        words = [cell for cell in row if cells.is_filled(cell)]
+        return bool(words) and not any(
+            cells.is_value(w) or w.lower() in cells.TRUTHS for w in words
+        )
+
+    if not table.header or len(table.rows) < 2 or not is_text(table.rows[0]):
+        return table
+    if is_text(table.rows[1]):
+        raise ContinuumError(f"{table.where(1)}: expected numbers under one row of headings")
+    header = [
+        f"{heading} [{unit.strip('[]()')}]" if heading and cells.is_filled(unit) else heading
+        for heading, unit in zip(table.header, table.rows[0], strict=False)
+    ]
+    preamble = table.preamble + table.preamble[-1:] * (table.lines[0] - len(table.preamble))
+    return Table(table.path, preamble, header, table.lines[1:], table.rows[1:], table.delimiter)
 
 
-def _number(table: Table, row: int, cell: str, column: object) -> float:
-    if _is_missing(cell):
-        return np.nan
-    try:
-        value = table.number(cell)
-    except ContinuumError as error:
-        raise ContinuumError(f"{table.where(row)}: {error}") from error
-    if value is None:
-        raise ContinuumError(f"{table.where(row)}: {cell[:60]!r} in column {column} is no number")
-    return float(value)
+def _unique(names: list[str]) -> tuple[str, ...]:
+    """Features are matched by name, so a second "value" becomes "value_2"."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+    return tuple(unique)

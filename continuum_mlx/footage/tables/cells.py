@@ -1,43 +1,34 @@
-"""Numbers, times and headings as people and spreadsheets spell them."""
+"""Numbers and clock times as people and spreadsheets spell them."""
 
 import re
-from datetime import date
-from decimal import Decimal
 
 from continuum_mlx.errors import ContinuumError
 
-MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
-NOTES = {"note", "notes", "comment", "comments", "remark", "remarks"}  # columns for people
+MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
+NUMERIC_DATE = r"(\d{1,4})([-/.])(\d{1,2})[-/.](\d{1,4})"
 
 _PLAIN = re.compile(r"[+-]?(?:\d{1,40}(?:[.,]\d{0,60})?|[.,]\d{1,60})(?:[eE][+-]?\d{1,3})?", re.A)
 _GROUPED = re.compile(
     r"([+-]?[1-9]\d{0,2}([., '\u2019\xa0\u202f])\d{3}(?:\2\d{3}){0,9})((?!\2)[.,]\d{1,60})?", re.A
 )
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.A)
+_STARTS_AS_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}$€£'(<>~]{0,2} ?[.,]?\d")
 _CLOCK = re.compile(
-    r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d{1,12})?)(?: ?([ap])m)?", re.A | re.I
+    r"(?:(?:(\d{1,4}) days?,? )?(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d{1,12})?)", re.A
 )
-DATE = r"(\d{1,4})[-/.](\d{1,2})[-/.](\d{1,4})"
-_DATE_TIME = re.compile(
-    DATE + r"(?:T|,? +)(\d\d?:\d\d)(:\d\d(?:[.,]\d+)?)?( ?[ap]m)?"
-    r" ?(Z|UTC|([+-])(\d\d):?(\d\d)?)?",
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DATE = re.compile(
+    rf"(?:[a-z]{{3,9}},? )?"
+    rf"(?:{NUMERIC_DATE}|\d\d?\.?[- ]{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} +\d\d?|\d{{8}}(?=T\d))"
+    r"(?:$|[, ]|T\d)",
     re.A | re.I,
 )
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.,]*\s?(?:[ap]m|z|utc|[+-]\d\d:?\d\d)", re.I)
 
 
-def split_heading(heading: str) -> tuple[str, str]:
-    """The name and the unit of "speed [px/s]" or "speed (px/s)"."""
-    heading = " ".join(heading.lstrip("#").split())
-    for opening, closing in ("[]", "()"):
-        name, found, unit = heading.partition(opening)
-        if found and name and unit.endswith(closing):
-            return name.strip(), unit[:-1].strip()
-    return heading, ""
-
-
-def name_key(name: str) -> str:
-    """What is left of a name without its letter case and its choice of space, dash or _."""
-    return "_".join(name.casefold().replace("_", " ").replace("-", " ").split())
+def is_filled(cell: str) -> bool:
+    return cell.casefold() not in MISSING
 
 
 def decimal_mark(cell: str) -> str | None:
@@ -50,8 +41,8 @@ def decimal_mark(cell: str) -> str | None:
     return grouped[3][0] if grouped and grouped[3] else None
 
 
-def parse_number(cell: str, mark: str | None = ".") -> Decimal | None:
-    """The exact value, or None for what is no number. `mark` is the table's decimal mark."""
+def parse_number(cell: str, mark: str | None = ".") -> float | None:
+    """The value, or None for what is no number. `mark` is the table's decimal mark."""
     cell = cell.replace("\N{MINUS SIGN}", "-").removeprefix("'")
     if _EITHER_WAY.fullmatch(cell) and cell[-4] != mark:
         raise ContinuumError(
@@ -59,42 +50,40 @@ def parse_number(cell: str, mark: str | None = ".") -> Decimal | None:
             "decimal mark and no thousands separator"
         )
     if _PLAIN.fullmatch(cell):
-        return Decimal(cell.replace(",", "."))
+        return float(cell.replace(",", "."))
     if grouped := _GROUPED.fullmatch(cell):
-        return Decimal(grouped[1].replace(grouped[2], "") + (grouped[3] or "").replace(",", "."))
+        return float(grouped[1].replace(grouped[2], "") + (grouped[3] or "").replace(",", "."))
     return None
 
 
-def is_number(cell: str) -> bool:
-    return parse_number(cell, mark=cell[-4:-3]) is not None
+def likely_number(cell: str) -> float | None:
+    """The value where it only serves to tell a column's role, so that 1,250 may be 1.25."""
+    return parse_number(cell, mark=cell[-4:-3])
 
 
-def parse_clock(cell: str) -> Decimal | None:
-    """The seconds in "1:02.5" (minutes first), "0:01:02.5" or "2:01:02 pm"."""
-    match = _CLOCK.fullmatch(cell)
-    if not match or (match[4] and not match[1]):
-        return None
-    hours = int(match[1] or 0)
-    if match[4]:
-        hours = hours % 12 + (12 if match[4].lower() == "p" else 0)
-    return hours * 3600 + int(match[2]) * 60 + Decimal(match[3].replace(",", "."))
+def starts_as_a_number(cell: str) -> bool:
+    """True also for a number with a typing slip or a unit, such as "1O" or "3 px"."""
+    return bool(_STARTS_AS_A_NUMBER.match(cell))
 
 
-def parse_date_time(cell: str, day_first: bool) -> tuple[Decimal, bool] | None:
-    """Seconds since a fixed day, to the nanosecond, and whether the cell names its zone."""
-    match = _DATE_TIME.fullmatch(cell)
-    if not match:
+def parse_clock(cell: str) -> float | None:
+    """The seconds in "1:02.5" (minutes first), "0:01:02.5" or "2 days 0:01:02"."""
+    if not (match := _CLOCK.fullmatch(cell)):
         return None
-    year, month, day = map(int, match.group(1, 2, 3))
-    if len(match[1]) < 4:
-        day_first = day_first or cell[len(match[1])] == "."  # nobody writes month.day.year
-        year, month, day = (day, month, year) if day_first else (day, year, month)
-    try:
-        days = date(year, month, day).toordinal()
-    except ValueError:
-        return None
-    clock = parse_clock(match[4] + (match[5] or ":00") + (match[6] or ""))
-    if clock is None:
-        return None
-    offset = int(match[9] or 0) * 3600 + int(match[10] or 0) * 60
-    return days * 86400 + clock + (offset if match[8] == "-" else -offset), bool(match[7])
+    days, hours, minutes, seconds = match.groups("0")
+    return (
+        int(days) * 86400 + int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+    )
+
+
+def is_date(cell: str) -> bool:
+    """Whether this looks like a date, with or without a time, or like "2:01 pm"."""
+    return bool(_DATE.match(cell) or _TIME_OF_DAY.fullmatch(cell)) and likely_number(cell) is None
+
+
+def is_time(cell: str) -> bool:
+    return parse_clock(cell) is not None or is_date(cell)
+
+
+def is_value(cell: str) -> bool:
+    return likely_number(cell) is not None or is_time(cell)

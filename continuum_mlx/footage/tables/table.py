@@ -1,25 +1,28 @@
-"""Reads the text tables behind manifests, tracks and timestamp files."""
+"""Finds the header and the delimiter of a text table, and reads its rows as text."""
 
 import csv
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.tables import cells
+from continuum_mlx.footage.tables.headings import Heading, parse_headings
 
 MAX_BYTES = 256 * 2**20
 MAX_LINES = 5_000_000
 MAX_TITLE_LINES = 100
+HEAD_LINES = 300
 SPACES = " "
 # Where they do equally well the first wins, which keeps a lone "0,04" in one piece.
 DELIMITERS = (";", "\t", ",", "|", SPACES)
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # but not a spreadsheet's #DIV/0! or #N/A
-_WORD = re.compile(rf"{cells.DATE} \d\S*|\S+(?: [\[(]\w+[\])])?")
+_WORD = re.compile(rf"{cells.NUMERIC_DATE} \d\d?:\S*|\S+(?: [\[(]\S+[\])])?")
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,16 @@ class Table:
     preamble: list[str]  # the lines above the first row, the header included
     header: list[str]  # empty where the file has none
     lines: list[int]
-    rows: list[list[str]]  # stripped, and at least as long as the header
+    rows: list[list[str]]  # stripped, not empty, and at least `width` long
     delimiter: str
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.header or (self.rows[0] if self.rows else ()))
+
+    @cached_property
+    def headings(self) -> list[Heading]:
+        return parse_headings(self.header or [""] * self.width)
 
     def column(self, index: int) -> list[str]:
         return [row[index] for row in self.rows]
@@ -37,13 +48,16 @@ class Table:
     def where(self, row: int) -> str:
         return f"{self.path}, line {self.lines[row]}"
 
-    def surplus(self, row: int) -> str | None:
+    def title(self, index: int) -> str:
+        """A column's heading, or its number where it has none."""
+        return self.headings[index].text or f"column {index + 1}"
+
+    def surplus(self, row: list[str]) -> str | None:
         """The complaint about a row with more cells than the table has columns."""
-        width = len(self.header or self.rows[0])
-        if not any(self.rows[row][width:]):
+        if not any(row[self.width :]):
             return None
         hint = ". A decimal comma needs quotes or semicolons" if self.delimiter == "," else ""
-        return f"has {len(self.rows[row])} cells, but the table has {width} columns{hint}"
+        return f"has {len(row)} cells, but the table has {self.width} columns{hint}"
 
     @cached_property
     def decimal_mark(self) -> str | None:
@@ -56,73 +70,97 @@ class Table:
             return None if has_commas else "."
         return "," if has_commas or len(self.rows[0]) > 1 else "."
 
-    def number(self, cell: str) -> Decimal | None:
+    def number(self, cell: str) -> float | None:
         return cells.parse_number(cell, self.decimal_mark)
 
 
-def read_table(
-    path: Path, is_key_column: Callable[[str], object], max_rows: int | None = None
-) -> Table:
-    """Read the rows under the first heading that `is_key_column` knows.
-
-    Without such a heading the rows start at the first line that starts with a number.
-    """
-    lines = _read_lines(path)
-    delimiter, start, header = _find_header(lines, is_key_column) or _find_numbers(lines)
-    numbers, rows = [], []
-    try:
-        for number, row in islice(_split(lines[start:], delimiter, strict=True), max_rows):
-            # A file name may start with #, but then the row goes on.
-            comment = _COMMENT.match(row[0]) and (delimiter == SPACES or not any(row[1:]))
-            if row != header and not comment:
-                numbers.append(start + number)
-                rows.append(row)
-    except csv.Error as error:
-        line = numbers[-1] + 1 if numbers else start + 1
-        raise ContinuumError(f"{path}, line {line}: a quote is out of place ({error})") from error
-    width = len(header or (rows[0] if rows else ()))
-    if width * len(rows) > MAX_BYTES:
-        raise ContinuumError(f"{path} has more than the limit of {MAX_BYTES:,} cells")
-    for row in rows:
-        row.extend([""] * (width - len(row)))
-    return Table(path, lines[:start], header, numbers, rows, delimiter)
+def read_table(path: Path, is_key_column: Callable[[str], object]) -> Table:
+    """Read all rows under the heading that `is_key_column` knows, or else the likeliest header."""
+    with open_text(path) as text:
+        lines = list(islice(text, MAX_LINES + 1))
+    check_line_count(path, len(lines))
+    return _table(path, lines, is_key_column, whole=True)
 
 
-def _read_lines(path: Path) -> list[str]:
+def read_head(path: Path, is_key_column: Callable[[str], object]) -> Table:
+    """Read as `read_table` does, but only the rows that are needed to tell the columns' roles."""
+    with open_text(path) as text:
+        return _table(path, list(islice(text, HEAD_LINES)), is_key_column, whole=False)
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
     try:
         if not path.is_file():
             raise ContinuumError(f"{path}: no such file")
         if path.stat().st_size > MAX_BYTES:
             raise ContinuumError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
         with path.open(encoding="utf-8-sig") as text:
-            lines = list(islice(text, MAX_LINES + 1))
+            yield text
     except UnicodeDecodeError as error:
         raise ContinuumError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8"') from error
     except OSError as error:
         raise ContinuumError(f"{path} cannot be read: {error.strerror}") from error
-    if len(lines) > MAX_LINES:
+
+
+def check_line_count(path: Path, lines: int, width: int = 0) -> None:
+    if lines > MAX_LINES:
         raise ContinuumError(f"{path} has more than the limit of {MAX_LINES:,} lines")
-    return lines
+    if lines * width > MAX_BYTES:
+        raise ContinuumError(f"{path} has more than the limit of {MAX_BYTES:,} cells")
+
+
+def body_rows(
+    table: Table, lines: list[str], above: int, strict: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows in `lines` with their line numbers, without comments and repeats of the header."""
+    number = 0
+    try:
+        for number, row in _split(lines, table.delimiter, strict):
+            # A file name may start with #, but then the row goes on.
+            comment = row and _COMMENT.match(row[0])
+            if comment and (table.delimiter == SPACES or " " in row[0][:2] or not any(row[1:])):
+                continue
+            if not row or row != table.header:
+                yield above + number, row
+    except csv.Error as error:
+        raise ContinuumError(
+            f"{table.path}, line {above + number + 1}: a quote is out of place ({error})"
+        ) from error
+
+
+def _table(
+    path: Path, lines: list[str], is_key_column: Callable[[str], object], whole: bool
+) -> Table:
+    delimiter, start, header = _find_header(lines, is_key_column) or _find_numbers(lines)
+    table = Table(path, lines[:start], header, [], [], delimiter)
+    for number, row in body_rows(table, lines[start:], start, strict=whole):
+        if any(row):
+            table.lines.append(number)
+            table.rows.append(row)
+    check_line_count(path, len(table.rows), table.width)
+    for row in table.rows:
+        row.extend([""] * (table.width - len(row)))
+    return table
 
 
 def _split(lines: list[str], delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the number of its last line."""
+    """The rows, each with the number of its last line."""
     if delimiter == SPACES:
         for number, line in enumerate(lines, 1):
-            if words := [word[0] for word in _WORD.finditer(re.sub(r"^#\s+", "#", line))]:
-                yield number, words
+            yield number, [word[0] for word in _WORD.finditer(re.sub(r"^#\s+", "#", line))]
         return
     # Strict reading refuses even a space after a closing quote, so it is kept for open quotes.
     strict = strict and sum(line.count('"') for line in lines) % 2 == 1
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     for row in reader:
-        if any(row := [cell.strip() for cell in row]):
-            yield reader.line_num, row
+        yield reader.line_num, [cell.strip() for cell in row]
 
 
 def _top_rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
     try:
-        return list(_split(lines[:MAX_TITLE_LINES], delimiter, strict=False))
+        rows = _split(lines[:MAX_TITLE_LINES], delimiter, strict=False)
+        return [(line, row) for line, row in rows if any(row)]
     except csv.Error:
         return []
 
@@ -130,19 +168,42 @@ def _top_rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
 def _find_header(
     lines: list[str], is_key_column: Callable[[str], object]
 ) -> tuple[str, int, list[str]] | None:
-    """The widest row with a key column. A title may name one too, but in fewer cells."""
-    found: list[tuple[str, int, list[str]]] = []
+    """The row of words that best spans the rows under it. A title may name a key column too."""
+    found: list[tuple[tuple[bool, bool, int], tuple[str, int, list[str]]]] = []
     for delimiter in DELIMITERS:
-        if delimiter == SPACES and found:
+        if delimiter == SPACES and any(has_key for (_, has_key, _), _ in found):
             break
         rows = _top_rows(lines, delimiter)
+        body = [row for _, row in rows if row[0][:1] != "#" or row[0] == "#"][-9:]
+        width = sorted(map(_filled_width, body))[len(body) // 2] if body else 0
+        values_above = 0
         for place, (line, row) in enumerate(rows):
-            below = (other for _, other in islice(rows, place + 1, None) if other[0][:1] != "#")
             # Any sentence splits at its spaces, so there the next row has to line up.
-            lines_up = delimiter != SPACES or len(next(below, ())) == len(row)
-            if lines_up and any(map(is_key_column, row)):
-                found.append((delimiter, line, row))
-    return max(found, key=lambda header: sum(map(bool, header[2])), default=None)
+            below = (other for _, other in islice(rows, place + 1, None) if other[0][:1] != "#")
+            if delimiter == SPACES and len(next(below, ())) != len(row):
+                continue
+            words = [cell for cell in row if cell.lstrip("# ")[:1].isalpha()]
+            has_key = any(map(is_key_column, words))
+            spans = _filled_width(row) >= max(2, width)
+            has_values = any(map(cells.is_value, row))
+            alone = len(row) == 1 and width == 1 and not _is_split_otherwise(lines)
+            named = any(map(cells.is_filled, words)) and not has_values and not values_above
+            if has_key or (named and (spans or alone)):
+                found.append(((spans, has_key, sum(map(bool, row))), (delimiter, line, row)))
+            values_above += cells.is_value(row[0]) and _filled_width(row) >= width
+            if values_above > 2:
+                break
+    return max(found, key=lambda option: option[0], default=(None, None))[1]
+
+
+def _filled_width(row: list[str]) -> int:
+    return max(place for place, cell in enumerate(row, 1) if cell)
+
+
+def _is_split_otherwise(lines: list[str]) -> bool:
+    """Whether the lines that one delimiter leaves whole are more than one value each."""
+    last = next(line for line in reversed(lines[:MAX_TITLE_LINES]) if line.strip()).strip()
+    return cells.is_filled(last.strip('"')) and not cells.is_value(last.strip('"'))
 
 
 def _find_numbers(lines: list[str]) -> tuple[str, int, list[str]]:
@@ -150,13 +211,8 @@ def _find_numbers(lines: list[str]) -> tuple[str, int, list[str]]:
     found = []
     for delimiter in DELIMITERS:
         rows = _top_rows(lines, delimiter)
-        starts = [line for line, row in rows if _is_value(row[0])]
+        starts = [line for line, row in rows if cells.is_value(row[0])]
         if starts:
             found.append((len(starts), delimiter, starts[0] - 1))
     _, delimiter, start = max(found, key=lambda option: option[0], default=(0, ",", len(lines)))
     return delimiter, start, []
-
-
-def _is_value(cell: str) -> bool:
-    dates = cells.parse_date_time(cell, True), cells.parse_date_time(cell, False)
-    return cells.is_number(cell) or cells.parse_clock(cell) is not None or any(dates)
