@@ -82,9 +82,6 @@ HELPER void store(DEVICE T* place, float value) {
 
 HELPER bool is_finite(float v) { return ABS(v) <= 3.40282347e38f; }
 
-// Padding, whose dt is 0, may hold NaN or infinity, and those count as 0.
-HELPER float unpadded(float v, float dt) { return dt == 0.0f && !is_finite(v) ? 0.0f : v; }
-
 HELPER float sigmoid(float v) {
   float tail = EXP(-ABS(v));
   return DIVIDE(v > 0.0f ? 1.0f : tail, 1.0f + tail);

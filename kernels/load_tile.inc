@@ -1,17 +1,16 @@
 // Moves the tile that was fetched into threadgroup memory, taking each softplus once, and starts
 // to fetch the tile `ahead`, which arrives while this one computes.
+#include "unpad_tile.inc"
 float own_opening[OWN_STEPS], own_gate_slope[OWN_STEPS];
 float own_softplus[OWN_STEPS], own_step_slope[OWN_STEPS];
 EACH(i, OWN_STEPS) {
   const unsigned t = first_step + i;
-  const float raw_delta = ssm::unpadded(float(next_delta[i]), next_dt[i]);
-  own_softplus[i] = ssm::softplus(raw_delta);
-  own_step_slope[i] = ssm::sigmoid(raw_delta) * next_dt[i];
+  own_softplus[i] = ssm::softplus(float(next_delta[i]));
+  own_step_slope[i] = ssm::sigmoid(float(next_delta[i])) * next_dt[i];
   tile_step[t][lane] = own_softplus[i] * next_dt[i];
-  tile_x[t][lane] = ssm::unpadded(float(next_x[i]), next_dt[i]);
+  tile_x[t][lane] = float(next_x[i]);
 #if WITH_GATE
-  const float raw_gate = ssm::unpadded(float(next_gate[i]), next_dt[i]);
-  const float opened = ssm::sigmoid(raw_gate);
+  const float raw_gate = float(next_gate[i]), opened = ssm::sigmoid(raw_gate);
   own_opening[i] = raw_gate * opened;
 #else
   own_opening[i] = 1.0f;
@@ -29,11 +28,9 @@ EACH(i, OWN_ITEMS) {
   const bool spare = ALL_STATES > STATES && item >= TILE * STATES;
   const unsigned t = spare ? item % TILE : item / STATES, n = spare ? item / TILE : item % STATES;
   if (OWN_STATES * TILE % 32 == 0 || item < TILE * ALL_STATES) {
-    // This step's dt is another thread's, so it is read only where it can matter.
-#define UNPADDED(v) (ssm::is_finite(v) ? (v) : ssm::unpadded(v, dt[row_start + tile * TILE + t]))
-    tile_B[ITEM_AT(t, n)] = UNPADDED(float(next_B[i]));
+    tile_B[ITEM_AT(t, n)] = float(next_B[i]);
 #if WITH_C
-    tile_C[ITEM_AT(t, n)] = UNPADDED(float(next_C[i]));
+    tile_C[ITEM_AT(t, n)] = float(next_C[i]);
 #endif
   }
 }
