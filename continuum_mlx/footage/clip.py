@@ -250,7 +250,8 @@ def _has_clock_at(
     if abs(fps / rate - 1) > RATE_TOLERANCE:
         raise ContinuumError(
             f"{path} has a clock of its own, at about {rate:.4g} fps, not {fps:g}. Leave out --fps "
-            f"to keep it. If it is wrong, correct it with --time-scale, or add --replace-clock"
+            "to keep it. If it is wrong, correct it with --time-scale or, outside a manifest, add "
+            "--replace-clock"
         )
     return True
 

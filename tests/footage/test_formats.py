@@ -181,6 +181,14 @@ def test_every_page_of_a_tiff_is_a_frame(tmp_path):
     assert list(map(number_of, read_clip(last, fps=1))) == [6, 7, 8]
 
 
+def test_the_pages_of_a_tiff_are_turned_upright(tmp_path):
+    stored = np.arange(6, dtype=np.uint8).reshape(2, 3)
+    page, turned = Image.fromarray(stored), {0x0112: 6}  # a quarter turn clockwise
+    page.save(tmp_path / "a.tif", tiffinfo=turned, save_all=True, append_images=[page, page])
+    for picture in read_clip(tmp_path / "a.tif", fps=1).frames([0, 0, 2, 1]):
+        np.testing.assert_array_equal(picture[..., 0], np.rot90(stored, -1))
+
+
 @pytest.mark.parametrize("name", ["0_logo.png", "z.jpg"])
 def test_a_stray_picture_is_refused_by_name(tmp_path, name):
     for index in range(3):

@@ -11,7 +11,6 @@ from PIL import Image
 from continuum_mlx import ContinuumError, read_clip
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.resample import fit_frames, held_indices
-from continuum_mlx.footage.sources.base import FootageWarning
 
 PICTURES = np.stack([numbered(index) for index in range(12)])
 
@@ -133,10 +132,11 @@ def test_a_track_with_no_times_needs_a_clock(tmp_path, header):
     assert read_clip(tmp_path / "a.csv", fps=2)[1].tolist() == [3, 4.5]
 
 
-def test_an_empty_cell_of_a_track_holds_the_last_value(tmp_path):
+def test_an_empty_cell_of_a_track_is_missing(tmp_path):
     (tmp_path / "a.csv").write_text("time,x\n0,\n0.1,5\n0.2,NA\n0.3,7\n")
-    with pytest.warns(FootageWarning, match="empty cell.*2 in all"):
-        assert np.ravel(list(read_clip(tmp_path / "a.csv"))).tolist() == [5, 5, 5, 7]
+    np.testing.assert_array_equal(
+        np.ravel(list(read_clip(tmp_path / "a.csv"))), [np.nan, 5, np.nan, 7]
+    )
     (tmp_path / "a.csv").write_text("time,x\n0,1\n0.1,five\n")
     with pytest.raises(ContinuumError, match="line 3: 'five' in column 'x'"):
         read_clip(tmp_path / "a.csv")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from clips import number_of, numbered, write_video
 
+from continuum_mlx import ContinuumError
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.footage.clip import Clip
 from continuum_mlx.footage.manifests.manifest import read_manifest
@@ -146,6 +147,22 @@ def test_the_cache_keeps_large_coordinates(manifest, tmp_path):
     read = manifest("clip,fps,y\nnear.npy,1,1\nfar.npy,1,2\n")
     windows = load_windows(read, frame_format(read))
     assert [frames[:, 0].tolist() for frames, _ in windows] == [[0, 1, 2, 3, 4], far.tolist()]
+
+
+def test_tracks_in_other_orders_and_units_share_the_cache(manifest, tmp_path):
+    (tmp_path / "m1.csv").write_text("time,x [m],y [m]\n0,1,2\n0.5,3,\n0.9,4,1\n")
+    (tmp_path / "m2.csv").write_text("time,y [cm],x [cm]\n0,200,100\n0.5,,300\n0.9,100,400\n")
+    read = manifest("clip,speed\nm1.csv,1\nm2.csv,2\n")
+    format = frame_format(read)
+    assert format == FrameFormat((2,), ("x", "y"), ("m", "m"))
+    for frames, _ in load_windows(read, format):
+        np.testing.assert_allclose(frames, [[1, 2], [3, np.nan], [4, 1]])
+
+
+def test_a_manifest_keeps_a_good_clock(manifest):
+    assert len(manifest("clip,fps,y\na.mkv,30,1\n").rows[0].indices) == 60
+    with pytest.raises(ContinuumError, match=r"a clock of its own.*the column 'fps'"):
+        manifest("clip,fps,y\na.mkv,12,1\n")
 
 
 def test_a_manifest_unlike_training_warns_once_each_time(manifest):

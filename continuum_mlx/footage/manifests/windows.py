@@ -28,7 +28,8 @@ def frame_format(manifest: Manifest) -> FrameFormat:
     rows = _first_rows(manifest)
 
     def look(number: int, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-        return rows[number].clip.open().frames(ends_and_middle(rows[number].indices), shape)
+        clip = rows[number].clip.open()
+        return clip.frames(ends_and_middle(rows[number].indices or range(len(clip))), shape)
 
     clips = (row.clip.open() for row in rows)
     return choose_format(
@@ -36,7 +37,7 @@ def frame_format(manifest: Manifest) -> FrameFormat:
         look,
         (clip.bits for clip in clips if clip.raw),
         manifest.feature_names,
-        getattr(manifest, "feature_units", ()),
+        manifest.feature_units,
     )
 
 
@@ -63,6 +64,7 @@ def load_windows(manifest: Manifest, format: FrameFormat) -> Sequence[Recording]
     Both are read-only views. The frames lie in a memory-mapped file, however many there are, and
     all have one type: uint8 or float32 pictures, or float32 or float64 vectors.
     """
+    manifest.check_windows()
     used = {}
     for path, numbers in manifest.rows_by_file.items():
         windows = [manifest.rows[number].indices for number in numbers]
@@ -139,7 +141,10 @@ def fingerprints(manifest: Manifest) -> dict[str, str]:
     """
     folder = manifest.path.parent.resolve()
     names = {path: os.path.relpath(path, folder) for path in manifest.rows_by_file}
-    rows = [digest(names[row.clip.path], row.indices, row.timestamps) for row in manifest.rows]
+    rows = [
+        digest(names[row.clip.path], row.indices, row.timestamps, row.start, row.end, row.group)
+        for row in manifest.rows
+    ]
     clips = {name: digest(*map(file_checksum, _files(path))) for path, name in names.items()}
     return {ROWS_AND_LABELS: digest(manifest.labels, manifest.targets, rows)} | clips
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, ImageSequence
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from continuum_mlx.data.pictures import Scaler, bits_to_hold
 from continuum_mlx.errors import ContinuumError
@@ -117,10 +117,13 @@ def _natural(name: str) -> list[str | int]:
 @contextmanager
 def _opened(file: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(file, formats=FORMATS) as image:
+        # Given a name, Pillow maps a plain TIFF into memory, and scrambles one that is turned.
+        with file.open("rb") as stream, Image.open(stream, formats=FORMATS) as image:
             yield image
     except ContinuumError:
         raise
+    except UnidentifiedImageError as error:
+        raise ContinuumError(f"{file} cannot be read: it is damaged, or not an image") from error
     except (OSError, ValueError, SyntaxError, TypeError, Image.DecompressionBombError) as error:
         raise ContinuumError(f"{file} cannot be read as an image: {error}") from error
 
