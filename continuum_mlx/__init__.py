@@ -5,21 +5,32 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from continuum_mlx.errors import ContinuumError
+    from continuum_mlx.errors import ContinuumError, UnfamiliarInput
     from continuum_mlx.footage.clip import read_clip
-    from continuum_mlx.models.block import SSMBlock
+    from continuum_mlx.inference.loading import load
+    from continuum_mlx.nn.block import SSMBlock
     from continuum_mlx.scan.api import selective_scan
-    from continuum_mlx.training.runs import load
+    from continuum_mlx.training.fit import fit
 
-__all__ = ["ContinuumError", "SSMBlock", "load", "read_clip", "selective_scan"]
+__all__ = [
+    "ContinuumError",
+    "SSMBlock",
+    "UnfamiliarInput",
+    "fit",
+    "load",
+    "read_clip",
+    "selective_scan",
+]
 
 # Idle OpenBLAS threads spin by default and take cores from the scan. Read when NumPy loads.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 _HOMES = {
     "ContinuumError": "errors",
-    "SSMBlock": "models.block",
-    "load": "training.runs",
+    "SSMBlock": "nn.block",
+    "UnfamiliarInput": "errors",
+    "fit": "training.fit",
+    "load": "inference.loading",
     "read_clip": "footage.clip",
     "selective_scan": "scan.api",
 }

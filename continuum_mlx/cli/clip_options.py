@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,7 +34,6 @@ def add_clip_options(parser: argparse.ArgumentParser) -> None:
 def open_clip(path: str | Path, args: argparse.Namespace) -> "Clip":
     from continuum_mlx.footage.clip import read_clip
 
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     clip = read_clip(
         path,
         args.timestamps,

@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 
+from continuum_mlx.cli.output import note_if_unfinished
 from continuum_mlx.cli.values import plot_file, positive, whole
 from continuum_mlx.errors import ContinuumError
 
@@ -22,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rich.console import Console
 
-    from continuum_mlx.training import report, runs
+    from continuum_mlx.runs import folder as runs
+    from continuum_mlx.training import report
     from continuum_mlx.training.evaluate import evaluate
 
     trained = sorted(Path("runs").glob(f"*/{runs.WEIGHTS}"), key=lambda path: path.stat().st_mtime)
@@ -31,12 +34,15 @@ def run(args: argparse.Namespace) -> None:
         raise ContinuumError("name a run to evaluate: there is none in runs/")
     for folder in folders:  # a mistyped name should not wait for the runs before it
         runs.read_config(folder)
+        note_if_unfinished(folder)
     reports = [evaluate(folder, args.data, args.fps, args.episodes) for folder in folders]
     if args.json:
         print(json.dumps(reports[0] if len(reports) == 1 else {"runs": reports}, indent=1))
     else:
         for table in report.tables(reports):
             Console().print(table)
-    if path := args.plot or (None if args.json else folders[0] / runs.PLOT):
+    if not (args.plot or args.json or os.access(folders[0], os.W_OK)):
+        print(f"note: {folders[0]} is read-only; --plot FILE draws the plot", file=sys.stderr)
+    elif path := args.plot or (None if args.json else folders[0] / runs.PLOT):
         report.plot(reports, path)
         print(f"Plot: {path}", file=sys.stderr)

@@ -7,6 +7,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from continuum_mlx.errors import ContinuumError
@@ -14,7 +15,7 @@ from continuum_mlx.errors import ContinuumError
 # Each is a module here with `add_arguments(parser)` and `run(args)`. It imports the heavy
 # libraries inside `run`, so that `--help` is quick.
 COMMANDS = {
-    "train": "train a model on the ball task or on your own clips",
+    "train": "train a model on your own recordings, or on a generated task",
     "eval": "measure trained runs across frame rates",
     "predict": "predict the labels of clips, with units",
     "inspect": "show a clip's real clock",
@@ -23,6 +24,10 @@ COMMANDS = {
     "graft": "teach a frozen language model to read a trained run's state",
     "doctor": "show the scan back end in use, why, and its self-check",
 }
+
+
+def _one_line(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,7 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # labels are in any script, in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args.handler(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = _one_line
+            args.handler(args)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit

@@ -3,88 +3,119 @@
 import argparse
 import shlex
 import sys
+import warnings
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from continuum_mlx.cli.values import positive, share, whole
-from continuum_mlx.models.config import ARMS, ENCODERS
-from continuum_mlx.training.protocol import (
-    BUILT_IN_DATA,
-    INVARIANT_BALL_STEPS,
-    INVARIANT_DROP,
-    PENDULUM_RECIPE,
-    TRAINING,
-)
+from continuum_mlx.data.builtin import BUILT_IN, DEFAULT_DATA
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.presets import DEFAULT_ARM, PRESETS
+from continuum_mlx.runs.config import WHOLE, Recipe
+
+if TYPE_CHECKING:
+    from continuum_mlx.footage.manifests.manifest import Manifest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--data", metavar="NAME|MANIFEST", help=f"{', '.join(BUILT_IN_DATA)} or a CSV of your clips"
+    parser.epilog = (
+        "An option that names no default takes the one that suits the model and the data."
     )
-    add("--arm", choices=ARMS, help=f"the model (default {ARMS[0]}; continuum on the pendulum)")
-    add("--fps", type=positive, help="train at this rate (default: the footage's own; ball: 4)")
+    add("--data", metavar="MANIFEST|NAME", help=f"a table of your clips, or {', '.join(BUILT_IN)}")
+    add("--arm", choices=PRESETS, help=f"the model (default {DEFAULT_ARM})")
+    add("--fps", type=positive, help="thin the frames to this rate (default: the data's own)")
     add("--out", type=Path, metavar="DIR", help="the run's folder (default runs/DATA-ARM)")
+    add("--steps", type=whole(*WHOLE["steps"]))
+    add("--seed", type=whole(*WHOLE["seed"]), help="default 0")
+    add("--batch-size", type=whole(*WHOLE["batch_size"]))
+    add("--learning-rate", type=positive)
+    add("--drop", type=share, metavar="SHARE", help="the most of a training clip's frames to drop")
     add(
-        "--steps",
-        type=whole(1, 10**9),
-        help=f"default {TRAINING['steps']}; {INVARIANT_BALL_STEPS} for invariant on the ball; "
-        f"{PENDULUM_RECIPE['steps']} on the pendulum",
+        "--shorten",
+        type=share,
+        metavar="SHARE",
+        help="the most of a clip that an early answer lacks",
     )
-    add("--seed", type=whole(0, 2**32 - 1), help="default 0")
-    add("--batch-size", type=whole(1, 4096), help=f"default {TRAINING['batch_size']}")
-    rates = "default {learning_rate} for invariant, else {baseline_learning_rate}"
-    add("--learning-rate", type=positive, help=rates.format(**TRAINING))
-    dropping = f"most of a clip's frames to drop; default {INVARIANT_DROP} for invariant, else 0"
-    add("--drop", type=share, metavar="SHARE", help=dropping)
     add(
-        "--augment",
-        action=argparse.BooleanOptionalAction,
-        help="add pixel noise where it helps (default)",
+        "--augment", action=argparse.BooleanOptionalAction, help="vary the training input (default)"
     )
-    add("--encoder", choices=ENCODERS, help="default: the one that suits the data")
+    add("--encoder", metavar="NAME", help="patches, keypoints, motion, dense or vector")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in that folder")
     existing.add_argument("--overwrite", action="store_true", help="replace the run in it")
 
 
 def run(args: argparse.Namespace) -> None:
+    from continuum_mlx.footage.manifests.manifest import read_manifest
+    from continuum_mlx.runs import folder as runs
     from continuum_mlx.scan.backends import choose
-    from continuum_mlx.training import loop, runs
-    from continuum_mlx.training.team import Team
+    from continuum_mlx.training.datasets import open_dataset
+    from continuum_mlx.training.distributed import World
+    from continuum_mlx.training.recipes import make_recipe
+    from continuum_mlx.training.stored_training import follow, train
 
-    if args.data not in (None, *BUILT_IN_DATA):
+    if args.data not in (None, *BUILT_IN):
         args.data = str(Path(args.data).absolute())
-    given = {field.name: getattr(args, field.name) for field in fields(runs.Recipe)}
+    given = {field.name: getattr(args, field.name) for field in fields(Recipe)}
     given = {name: value for name, value in given.items() if value is not None}
-    recipe = runs.Recipe.with_defaults(**given)
+    recipe = make_recipe(**given)
     folder = args.out or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
-    if (team := Team.join()).rank:
-        loop.follow(team, folder)
+    if (world := World.join()).rank:
+        follow(world, folder)
         return
     if args.resume and (folder / runs.CONFIG).exists():
         recipe = replace(runs.read_config(folder).recipe, **given)
+    elif args.resume and args.out and not (args.data or args.arm):
+        raise ContinuumError(
+            f"there is no run in {folder} to resume. To start one there, give --data, such as "
+            f"--data {DEFAULT_DATA}"
+        )
+    else:
+        runs.check_free(folder, args.overwrite)
+    if not recipe.data:
+        raise ContinuumError(f"{folder} was fitted on arrays in memory, and has finished")
 
-    backend = choose("auto").name
-    shared = f", in {team.size} processes" * (team.size > 1)
-    print(f"{recipe.arm} on {recipe.data}, with the {backend} scan{shared}", file=sys.stderr)
+    shared = f", in {world.size} processes" * (world.size > 1)
+    print(
+        f"{recipe.arm} on {recipe.data}, with the {choose('auto').name} scan{shared}",
+        file=sys.stderr,
+    )
+    manifest = None if recipe.data in BUILT_IN else read_manifest(recipe.data)
+    if manifest:
+        print_roles(manifest)
     quoted = shlex.quote(str(folder))
     try:
-        progress = loop.train(
-            recipe, folder, resume=args.resume, overwrite=args.overwrite, team=team
-        )
+        training = train(
+            recipe, folder, open_dataset(recipe, manifest),
+            resume=args.resume, overwrite=args.overwrite, world=world,
+        )  # fmt: skip
     except KeyboardInterrupt:
-        if (folder / runs.CONFIG).exists():
+        if (folder / runs.CONFIG).exists() and runs.read_config(folder).recipe == recipe:
             print(f"To continue: continuum-mlx train --resume --out {quoted}", file=sys.stderr)
         raise
-    if progress.best_loss is None:
+    if (progress := training.progress).best_loss is None:
         print(f"Saved the last weights in {folder}. There were too few rows to validate on.")
     else:
         print(
             f"Saved the weights of step {progress.best_step} in {folder}, "
             f"which had the lowest validation loss, {progress.best_loss:.4f}."
         )
-    print(
-        f"Next: continuum-mlx eval {quoted}"
-        + " --data TEST.csv" * (recipe.data not in BUILT_IN_DATA)
-    )
+    for shortfall in training.shortfalls():
+        warnings.warn(shortfall, stacklevel=1)
+    print(f"Next: continuum-mlx eval {quoted}" + " --data TEST.csv" * bool(manifest))
+
+
+def print_roles(manifest: "Manifest") -> None:
+    tables = {
+        "The manifest's": manifest.roles,
+        "The first track's": manifest.rows[0].clip.open().roles,
+    }
+    for owner, roles in tables.items():
+        by_role: dict[str, list[str]] = {}
+        for heading, role in roles:
+            by_role.setdefault(role, []).append(heading)
+        lines = (f"  {', '.join(headings)}: {role}" for role, headings in by_role.items())
+        if roles:
+            print(f"{owner} columns:", *lines, sep="\n", file=sys.stderr)

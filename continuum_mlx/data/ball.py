@@ -12,7 +12,7 @@ SPEEDS = (0.25, 1.0)
 DURATION = 4.0
 SIZE = 32
 NOISE = 0.02
-LABELS = (Label("speed", "boxes/s"), Label("bounce_time", "s"))
+LABELS = (Label("speed", "boxes/s"), Label("bounce_time", "s", rule="first"))
 RANGES = (SPEEDS[1] - SPEEDS[0], DURATION)
 SPEED_CLASSES = ("slow", "medium", "brisk", "fast")
 

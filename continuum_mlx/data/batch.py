@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Clip = tuple[np.ndarray, np.ndarray]  # frames, timestamps
+Timed = tuple[np.ndarray, np.ndarray]  # frames, and their timestamps
 
 
 @dataclass(frozen=True)
 class Batch:
     """A clip shorter than the longest is padded with its last frame, at that frame's time."""
 
-    frames: np.ndarray  # (clips, length, ...), uint8 or float32
+    frames: np.ndarray  # (clips, length, ...), uint8 or float
     times: np.ndarray  # (clips, length), float64 seconds from each clip's first frame
     lengths: np.ndarray  # (clips,)
 
     @staticmethod
-    def of(clips: Sequence[Clip]) -> "Batch":
+    def of(clips: Sequence[Timed]) -> "Batch":
         lengths = np.array([len(times) for _, times in clips])
         kept = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
         frames = np.stack([clip[0][k] for clip, k in zip(clips, kept, strict=True)])
@@ -28,6 +28,18 @@ class Batch:
     def unpadded(frames: np.ndarray, times: np.ndarray) -> "Batch":
         return Batch(frames, times, np.full(len(times), times.shape[1]))
 
+    @property
+    def last_frame(self) -> np.ndarray:
+        return self.lengths[:, None] - 1
+
+    @property
+    def every_frame(self) -> np.ndarray:
+        return np.indices(self.times.shape)[1]
+
+    def clips(self) -> list[Timed]:
+        rows = zip(self.frames, self.times, self.lengths, strict=True)
+        return [(frames[:length], times[:length]) for frames, times, length in rows]
+
     def of_clips(self, rows: np.ndarray | slice) -> "Batch":
         return Batch(self.frames[rows], self.times[rows], self.lengths[rows])
 
@@ -35,14 +47,16 @@ class Batch:
         kept = np.arange(length).clip(max=self.times.shape[1] - 1)
         return Batch(self.frames[:, kept], self.times[:, kept], self.lengths)
 
-    def drop_frames(self, most: float, rng: np.random.Generator) -> tuple["Batch", np.ndarray]:
-        """Each clip loses inner frames at its own chance, which is uniform from 0 to `most`.
+    def drop_frames(
+        self, most: float, rng: np.random.Generator, least: float = 0
+    ) -> tuple["Batch", np.ndarray]:
+        """Each clip loses inner frames at its own chance, which is uniform from `least` to `most`.
 
         Also gives the former index of each frame, (clips, length), which is -1 for padding.
         """
         kept = np.full(self.times.shape, -1)
         for row, length in zip(kept, self.lengths, strict=True):
-            keep = rng.random(length) >= rng.uniform(0, most)
+            keep = rng.random(length) >= rng.uniform(least, most)
             keep[[0, -1]] = True
             row[: keep.sum()] = np.flatnonzero(keep)
         lengths = (kept >= 0).sum(axis=1)

@@ -15,7 +15,7 @@ INTERVAL, SUBSTEPS = 0.01, 100
 KICK = 0.1  # rad/s, the spread of the random change of velocity at each frame
 FRAMES, KEPT, CLEAN_START = 100, 50, 5
 CANVAS, ROD_LENGTH, ROD_WIDTH, SIZE = 128, 55, 8, 24
-LABELS = (Label("sin"), Label("cos"))
+LABELS = (Label("sin", rule="latest"), Label("cos", rule="latest"))
 
 
 @dataclass(frozen=True)

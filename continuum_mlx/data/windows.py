@@ -23,8 +23,6 @@ def sliding_windows(
     A window begins with the frame that is on screen at its start. The last one ends with the clip.
     """
     latest = timestamps[-1] - seconds
-    if latest < -1e-6 * seconds:
-        raise ContinuumError(f"the clip lasts {timestamps[-1]:g} s, less than the window")
     if seconds < 0.99 * (usual := usual_interval(timestamps)):
         raise ContinuumError(f"the window is shorter than the {usual:g} s between two frames")
     if latest / hop > MAX_WINDOWS:

@@ -3,23 +3,16 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 from continuum_mlx.errors import ContinuumError
 
 T = TypeVar("T")
-_sharing = ContextVar("sharing", default=False)
-
-
-def thread_count() -> int:
-    """The cores that this code may use: 1 where it is already one thread of several."""
-    return 1 if _sharing.get() else _cores()
 
 
 @cache
-def _cores() -> int:
+def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     given = os.environ.get("CONTINUUM_THREADS") or str(cores or 1)
     if not given.strip().isdecimal():
@@ -29,7 +22,7 @@ def _cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores())
+    return ThreadPoolExecutor(thread_count())
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)
@@ -44,8 +37,7 @@ def share_out(work: Callable[..., T], args: tuple[Any, ...], units: int, workers
         return [work(*args, 0, units)]
 
     def share(worker: int) -> T:
-        _sharing.set(True)
         return work(*args, units * worker // workers, units * (worker + 1) // workers)
 
-    others = [_pool().submit(copy_context().run, share, i) for i in range(1, workers)]
-    return [copy_context().run(share, 0), *(other.result() for other in others)]
+    others = [_pool().submit(share, i) for i in range(1, workers)]
+    return [share(0), *(other.result() for other in others)]

@@ -1,5 +1,6 @@
-"""Scores a model in each cell of a sweep over rates and schedules."""
+"""Scores a model at each rate and schedule of a sweep."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,92 +8,90 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from continuum_mlx.data import ball, pendulum
+from continuum_mlx.data.builtin import BUILT_IN
+from continuum_mlx.data.dataset import Capture, TestExamples, TestSet
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.models.config import ModelConfig
-from continuum_mlx.models.network import Network
-from continuum_mlx.models.outputs import decode
-from continuum_mlx.training import runs
-from continuum_mlx.training.ball_task import BallEpisodes
-from continuum_mlx.training.pendulum_task import Sequences
-from continuum_mlx.training.protocol import BUILT_IN_DATA
-from continuum_mlx.training.task import Examples, TestSet
+from continuum_mlx.inference import intervals
+from continuum_mlx.inference.clips import ClipModel
+from continuum_mlx.inference.loading import load
+from continuum_mlx.inference.model import Model
+from continuum_mlx.training.datasets import open_test_set
 
 Report = dict[str, Any]
-BALL_EPISODES = 400
 
 
 def evaluate(
     run: Path, data: str | None, rates: Sequence[float] | None, episodes: int | None
 ) -> Report:
     """The report that `eval --json` prints for one run."""
-    model, trained_on = runs.load(run), runs.read_config(run).recipe.data
-    if data is None and trained_on not in BUILT_IN_DATA:
-        raise ContinuumError(f"{run} was trained on a manifest: name one to test on with --data")
-    config, data = model.config, data or trained_on
-    data = "ball" if data == "ball-mixed" else data
-    test_set = _open(data, config, episodes)
-    cells = []
-    for cell in tqdm(test_set.cells(rates), desc=str(run), unit="cell", leave=False, disable=None):
-        predicted, targets = predictions(model.network, test_set.examples(cell))
-        constant = np.broadcast_to(config.scales.label_centre, targets.shape)
-        cells.append(
-            {"schedule": cell.schedule, "fps": cell.fps, "n": len(targets)}
-            | score(predicted, targets, config, test_set)
-            | {"constant": score(constant, targets, config, test_set)}
+    model = load(run)
+    if data is None and model.run.recipe.data not in BUILT_IN:
+        raise ContinuumError(
+            f"{run} was trained on your own data: name a test manifest with --data"
         )
+    config, data = model.config, data or model.run.recipe.data
+    test_set = open_test_set(data, config, episodes)
+    captures = tqdm(test_set.captures(rates), str(run), unit="cell", leave=False, disable=None)
+    assert isinstance(model, ClipModel)
     return {
         "run": str(run),
-        "arm": config.arm,
-        "parameters": model.network.parameter_count,
+        "arm": model.run.recipe.arm,
+        "parameters": model.parameter_count,
         "trained_fps": float(f"{1 / config.scales.interval:.4g}"),
-        "data": Path(data).name,
+        "data": test_set.name or Path(data).name,
+        "errors": test_set.errors,
         "units": {label.name: label.unit for label in config.labels},
-        "cells": cells,
+        "cells": [capture._asdict() | _cell(model, test_set, capture) for capture in captures],
     }
 
 
-def predictions(network: Network, examples: Iterable[Examples]) -> tuple[np.ndarray, np.ndarray]:
-    """What the network answers, in the labels' units, and the targets, which have its shape."""
-    pairs = [
-        (decode(network(batch, each=targets.ndim == 3), network.config), targets)
-        for batch, targets in examples
-    ]
+def _cell(model: ClipModel, test_set: TestSet, capture: Capture) -> dict[str, Any]:
+    terms: list[np.ndarray] = []
+
+    def noted(examples: TestExamples) -> TestExamples:
+        terms.extend(intervals.difficulty(times, model.config.scales) for _, times in examples[0])
+        return examples
+
+    predicted, targets = predictions(model, map(noted, test_set.examples(capture)))
+    constant = np.broadcast_to(model.config.scales.label_centre, targets.shape)
+    half_widths = None
+    if "interval" in model.calibration and targets.ndim == 2:
+        half_widths = np.stack(
+            [intervals.half_widths(model.calibration["interval"], t) for t in terms]
+        )
+    return (
+        {"n": len(targets)}
+        | score(predicted, targets, model, half_widths)
+        | test_set.extra_scores(predicted, targets)
+        | {"constant": score(constant, targets, model) | test_set.extra_scores(constant, targets)}
+    )
+
+
+def predictions(
+    model: ClipModel, examples: Iterable[TestExamples]
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the model answers, in the labels' units, and the targets, which have its shape."""
+    decode = model.network.heads.decode
+    pairs = [(decode(model.read_many(clips, truth.ndim == 3)), truth) for clips, truth in examples]
     predicted, targets = map(np.concatenate, zip(*pairs, strict=True))
     return predicted, targets
 
 
-def _open(data: str, config: ModelConfig, episodes: int | None) -> TestSet:
-    if data in BUILT_IN_DATA:
-        scene = ball if data == "ball" else pendulum
-        if (config.labels, config.frame_shape) != (scene.LABELS, (scene.SIZE, scene.SIZE, 1)):
-            raise ContinuumError(f"this run was not trained on the {data}; choose other --data")
-        if data == "ball":
-            return BallEpisodes(episodes or BALL_EPISODES)
-        return Sequences("test", episodes)
-    from continuum_mlx.footage.clip import check_feature_names
-    from continuum_mlx.footage.manifests.manifest import read_manifest
-    from continuum_mlx.training.footage_task import Footage
-
-    manifest = read_manifest(data, config.labels)
-    check_feature_names(manifest.path, manifest.feature_names, config.feature_names)
-    if np.isnan(manifest.targets).all():
-        names = ", ".join(label.heading for label in config.labels)
-        raise ContinuumError(f"{data} has no value for any of this run's labels: {names}")
-    return Footage(manifest, config.frame_shape, 1 / config.scales.interval)
-
-
 def score(
-    predicted: np.ndarray, targets: np.ndarray, config: ModelConfig, test_set: TestSet
+    predicted: np.ndarray, targets: np.ndarray, model: Model, half_widths: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """Each label's score, over the clips that have a value for it."""
-    mae, normalised, accuracy = {}, {}, {}
-    for i, label in enumerate(config.labels):
-        errors = np.abs(predicted[..., i] - targets[..., i])[np.isfinite(targets[..., i])]
-        if errors.size and label.classes:
-            accuracy[label.name] = float((errors == 0).mean())
-        elif errors.size:
-            mae[label.name] = float(errors.mean())
-            normalised[label.name] = mae[label.name] / config.scales.label_range[i]
-    scores = {"mae": mae, "normalised_mae": normalised, "accuracy": accuracy}
-    return scores | test_set.extra_scores(predicted, targets)
+    """Each label's scores, over the answers that have a true value."""
+    scores: dict[str, Any] = defaultdict(dict, mae={}, normalised_mae={}, accuracy={}, macro_f1={})
+    for i, (head, _) in enumerate(model.network.heads):
+        known, name = np.isfinite(targets[..., i]), head.label.name
+        if not known.any():
+            continue
+        values, truth = predicted[..., i][known], targets[..., i][known]
+        found = head.metrics(values, truth) | {"scored": int(known.sum())}
+        if "mae" in found:
+            found["normalised_mae"] = found["mae"] / model.config.scales.label_range[i]
+            if half_widths is not None and np.isfinite(half := half_widths[known, i]).all():
+                found["coverage"] = float((np.abs(values - truth) <= half).mean())
+        for metric, value in found.items():
+            scores[metric][name] = value
+    return dict(scores)

@@ -27,19 +27,20 @@ class Measure:
 
 
 def measures(reports: Sequence[Report]) -> list[Measure]:
-    """The ball's errors are shown as shares of their range, as its protocol has them."""
     found = []
     for report in reports:
         first = report["cells"][0]
         if "mse" in first:
             found.append(Measure("mse", None, "mean squared error"))
         for label, unit in report["units"].items():
-            if label in first["mae"] and report["data"] == "ball":
+            if label in first["mae"] and report["errors"] == "normalised_mae":
                 found.append(Measure("normalised_mae", label, f"{label} error / range"))
             elif label in first["mae"]:
                 found.append(Measure("mae", label, f"{label} error" + f" [{unit}]" * bool(unit)))
             if label in first["accuracy"]:
                 found.append(Measure("accuracy", label, f"{label} class accuracy"))
+            if label in first["macro_f1"]:
+                found.append(Measure("macro_f1", label, f"{label} macro F1"))
     return list(dict.fromkeys(found))
 
 

@@ -1,131 +1,112 @@
-"""A training step. Its batch depends on the seed and its number alone, for exact resuming."""
+"""The one training step: `nn.value_and_grad`, clipping, AdamW and a running mean of the weights."""
 
 import math
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mlx.core as mx
-import numpy as np
+import mlx.nn as nn
+import mlx.optimizers as optimizers
+from mlx.utils import tree_flatten, tree_map, tree_map_with_path
 
-from continuum_mlx.data.batch import Batch
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.models.arrays import runs_on_numpy
-from continuum_mlx.models.clocks import FilterClock
-from continuum_mlx.models.network import Network
-from continuum_mlx.models.outputs import encode, loss
-from continuum_mlx.models.plans import Planner, pad_to
+from continuum_mlx.runs.folder import restore
 from continuum_mlx.scan import backends
 from continuum_mlx.scan.host import keep_freed_memory
-from continuum_mlx.training import runs
-from continuum_mlx.training.descent import MLXDescent, State, Step, joined, parts, with_weights
-from continuum_mlx.training.optimiser import factors_at
-from continuum_mlx.training.protocol import STREAMS
-from continuum_mlx.training.task import TrainingTask
-from continuum_mlx.training.team import ALONE, Team
+from continuum_mlx.training.distributed import ALONE, World
 
-if TYPE_CHECKING:
-    from continuum_mlx.training.numpy_descent import NumPyDescent
-
-MOST_NOISE = 4  # times the spread of the pixels
+BETAS, WEIGHT_DECAY, GRADIENT_CLIP = [0.9, 0.98], 0.01, 1.0
+WARM_UP = 100  # steps, and at most a tenth of them
+DECAY_SHARE = 0.7  # of the steps
+AVERAGE_OVER = 100  # steps
 
 
 def compiles() -> bool:
+    """The CPU's fast scan and products run outside MLX, where `mx.compile` cannot follow."""
     return backends.choose("auto").name in backends.GPUS
 
 
 class Trainer:
-    def __init__(self, config: runs.RunConfig, task: TrainingTask, team: Team = ALONE) -> None:
-        self.recipe, self.model, self.task, self.team = config.recipe, config.model, task, team
-        self._compiled = compiles()
+    """Moves the weights of `module` that are not frozen. `loss` takes one step's data."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        loss: Callable[[Any], mx.array],
+        steps: int,
+        learning_rate: float,
+        *,
+        weight_decay: float = WEIGHT_DECAY,
+        compiled: bool = False,
+        world: World = ALONE,
+    ) -> None:
         keep_freed_memory()
-        mx.random.seed(self.recipe.seed)
-        self._untrained = Network(config.model)
-        mx.eval(self._untrained.state)  # lazy arrays could only be computed on this thread
-        weights = joined(self._untrained)
-        self._descent = self._descent_from(State(weights, weights, 0 * weights, 0 * weights))
+        self.module, self.steps, self.compiled, self.world = module, steps, compiled, world
+        self._learning_rate, self._gradient = learning_rate, nn.value_and_grad(module, loss)
+        self.optimizer = optimizers.AdamW(0, BETAS, weight_decay=weight_decay, bias_correction=True)
+        self.optimizer.init(module.trainable_parameters())
+        # What is validated and kept: the weights without their jitter.
+        self._mean = {"weights": module.trainable_parameters()}
 
-    def _descent_from(self, state: State) -> "MLXDescent | NumPyDescent":
-        if not runs_on_numpy():
-            return MLXDescent(self._untrained, state, self.team, self._compiled)
-        from continuum_mlx.training.numpy_descent import NumPyDescent
+    def update(self, step: int, data: Any) -> float:
+        """Take one step, and return the loss before it, or NaN where the gradient is not finite."""
+        warm_up, left = (step + 1) / min(WARM_UP, self.steps / 10), 1 - step / self.steps
+        self.optimizer.learning_rate = self._learning_rate * min(warm_up, 1, left / DECAY_SHARE)
+        gradient_of, move = self._halves
+        if not self.module.training:
+            self.module.train()
+        value, gradient = self.world.mean(gradient_of(data))
+        norm = move(gradient, mx.array(max(1 / AVERAGE_OVER, 5 / (step + 5))))
+        mx.eval(value, norm, self.module.state, self.optimizer.state, self._mean)
+        return float(value) if math.isfinite(float(norm)) else math.nan
 
-        return NumPyDescent(self._untrained, state, self.team)
+    @cached_property
+    def _halves(self) -> tuple[Callable[..., Any], Callable[..., mx.array]]:
+        """Made on first use, since resuming replaces the state that `mx.compile` holds on to."""
+        if not self.compiled:
+            return self._gradient, self._move
+        read = [self.module.state, mx.random.state]
+        moved = [self.module.state, self.optimizer.state, self._mean]
+        return mx.compile(self._gradient, read, read), mx.compile(self._move, moved, moved)
 
-    def network(self, averaged: bool = False) -> Network:
-        """A copy, with the weights as they are now or with their running mean."""
-        vector = self._descent.state.averaged if averaged else self._descent.state.weights
-        return with_weights(self._untrained, parts(mx.array(vector), self._untrained))
+    def _move(self, gradient: Any, share: mx.array) -> mx.array:
+        gradient, norm = optimizers.clip_grad_norm(gradient, GRADIENT_CLIP)
+        self.optimizer.update(self.module, gradient)
+        self._mean["weights"] = tree_map(
+            lambda mean, now: mean + (now - mean) * share,
+            self._mean["weights"],
+            self.module.trainable_parameters(),
+        )
+        return norm
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Within this, the module has the mean of its weights and is in evaluation mode."""
+        now = self.module.trainable_parameters()
+        self.module.update(self._mean["weights"]).eval()
+        try:
+            yield
+        finally:
+            self.module.update(now)
 
     def checkpoint(self) -> dict[str, Any]:
-        first, second = map(mx.array, self._descent.state[2:])
-        return {
-            "weights": self.network().parameters(),
-            "averaged": self.network(averaged=True).parameters(),
-            "optimizer": {"all": {"m": first, "v": second}},
-        }
+        with self.averaged():
+            averaged = self.module.parameters()
+        moments = {k: v for k, v in self.optimizer.state.items() if k != "learning_rate"}
+        return {"weights": self.module.parameters(), "averaged": averaged, "optimizer": moments}
 
     def restore(self, checkpoint: dict[str, Any], source: Path) -> None:
-        network, vectors = Network(self.model), []
-        for name in ("weights", "averaged"):
-            runs.restore(network, checkpoint.get(name, {}), source)
-            vectors.append(joined(network))
-        moments = checkpoint.get("optimizer", {}).get("all", {})
-        vectors += [moments.get(name, mx.zeros(0)) for name in "mv"]
-        if len({(vector.shape, vector.dtype) for vector in vectors}) > 1:
-            raise ContinuumError(f"{source} is damaged: its optimiser does not fit its weights")
-        self._descent = self._descent_from(State(*vectors))
+        restore(self.module, checkpoint.get("averaged", {}), source)
+        self._mean["weights"] = self.module.trainable_parameters()
+        restore(self.module, checkpoint.get("weights", {}), source)
+        saved = dict(tree_flatten(checkpoint.get("optimizer", {})))
 
-    def draw(self, step: int) -> Step:
-        """This process's share of the step's batch."""
-        rng = np.random.default_rng([STREAMS["train"], self.recipe.seed, step + 1])
-        batch, targets = self._augmented(*self.task.sample(self.recipe.batch_size, rng), rng)
-        clock, count = self._untrained.planner.clock, len(targets)
-        mine = np.arange(self.team.rank, count, self.team.size)
-        rows = mine if mine.size else np.zeros(1, int)  # with no weight, but it must take part
-        if isinstance(clock, FilterClock):
-            clock = clock.varied(count, rng).of_clips(rows)
-        if self.team.size > 1:
-            batch, targets = batch.of_clips(rows), targets[rows]
-        each = targets.ndim == 3
-        plan = Planner(self.model, clock).batch(batch, each=each, few_shapes=self._compiled)
-        encoded = encode(targets if each else targets[:, None], self.model)
-        values, weights = (pad_to(array, plan["wanted"].shape[1]) for array in encoded)
-        weights *= len(mine) * self.team.size / count  # the team takes the mean
-        return plan | {"targets": values, "weights": weights}
+        def stored(name: str, empty: mx.array) -> mx.array:
+            if name != "learning_rate" and (name not in saved or saved[name].shape != empty.shape):
+                raise ContinuumError(f"{source} is damaged: its optimizer does not fit its weights")
+            return saved.get(name, empty)
 
-    def _augmented(
-        self, batch: Batch, targets: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Batch, np.ndarray]:
-        """None of this changes a label."""
-        if self.recipe.drop:
-            batch, kept = batch.drop_frames(self.recipe.drop, rng)
-            if targets.ndim == 3:
-                kept = kept[..., None]
-                targets = np.where(kept < 0, np.nan, np.take_along_axis(targets, kept, axis=1))
-        if self.recipe.augment and self.model.encoder == "keypoints":
-            batch = batch.add_noise(MOST_NOISE * self.model.scales.input_spread[0], rng)
-        return batch, targets
-
-    def drawn_ahead(self, first: int) -> Iterator[Step]:
-        with ThreadPoolExecutor(1) as worker:
-            pending = worker.submit(self.draw, first)
-            for step in range(first, self.recipe.steps):
-                ready, pending = pending, worker.submit(self.draw, step + 1)
-                yield ready.result()
-
-    def update(self, step: int, data: Step) -> float:
-        """Take one step, and return the loss before it."""
-        factors = factors_at(step, self.recipe.steps, self.recipe.learning_rate)
-        value, norm = self._descent.step(data, factors)
-        return value if math.isfinite(norm) else math.nan
-
-    def validate(self) -> float | None:
-        network, losses, counts = self.network(averaged=True), [], []
-        for batch, targets in self.task.validation():
-            outputs = network(batch, each=targets.ndim == 3)
-            with np.errstate(all="ignore"):  # the caller reports a loss that is not finite
-                losses.append(loss(outputs, *encode(targets, self.model), self.model))
-            counts.append(len(targets))
-        return float(np.average(losses, weights=counts)) if losses else None
+        self.optimizer.state = tree_map_with_path(stored, self.optimizer.state)

@@ -16,8 +16,8 @@ import numpy as np
 from mlx.utils import tree_reduce, tree_unflatten
 
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.models.encoders import patches
-from continuum_mlx.models.layers import uses_numpy
+from continuum_mlx.nn.layers import patches
+from continuum_mlx.nn.ops import uses_numpy
 from continuum_mlx.scan.host import new_outputs
 
 _attention_on_mlx, _gelu_on_mlx, _conv2d_on_mlx = (

@@ -11,7 +11,7 @@ from PIL import Image
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.clip import Clip
 from continuum_mlx.footage.sampling import overlay, pick_frames
-from continuum_mlx.models.layers import uses_numpy
+from continuum_mlx.nn.ops import uses_numpy
 from continuum_mlx.vlm import DEFAULT_VLM, DEFAULT_VLM_ON_LINUX_CPU, cpu
 from continuum_mlx.vlm.extra import check_question, library, loading
 from continuum_mlx.vlm.video import check_pictures

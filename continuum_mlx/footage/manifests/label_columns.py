@@ -120,7 +120,7 @@ def _holds_classes(table: Table, heading: Heading, filled: list[str]) -> bool:
         return False
     repeated = len(filled) >= 2 * len(values) or values == {0, 1, 2}
     small = values <= set(range(-1, MAX_CODE + 1))
-    if _CLASS.search(name) and (small or repeated):
+    if names_a_class(heading) and (small or repeated):
         return True
     if small and repeated and values != {0, 1}:
         raise ContinuumError(
@@ -151,14 +151,23 @@ def _classes(table: Table, heading: Heading, column: list[str]) -> tuple[str, ..
     return tuple(spellings[word] for word in order)
 
 
-def _rule(heading: Heading, column: list[str], durations: np.ndarray) -> str:
+def names_a_class(heading: Heading) -> bool:
+    return bool(_CLASS.search(" ".join(heading.words)))
+
+
+def named_rule(heading: Heading) -> str | None:
+    """The rule that a heading's words show, if they show one."""
     name = " ".join(heading.words)
     if _FIRST.search(name) and seconds_in(heading.unit):
         return "first"
     if "/" in heading.unit + heading.name or "%" in heading.unit or _NOT_A_TOTAL.search(name):
         return "mean"
-    if _TOTAL.search(name):
-        return "total"
+    return "total" if _TOTAL.search(name) else None
+
+
+def _rule(heading: Heading, column: list[str], durations: np.ndarray) -> str:
+    if rule := named_rule(heading):
+        return rule
     return "total" if _grows_with_duration(column, durations) else "mean"
 
 

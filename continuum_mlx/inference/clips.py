@@ -1,0 +1,104 @@
+"""The model that has one answer for a clip."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from continuum_mlx.data.batch import Batch, Timed
+from continuum_mlx.inference import intervals
+from continuum_mlx.inference.familiarity import Watch
+from continuum_mlx.inference.inputs import in_chunks
+from continuum_mlx.inference.model import Follower, Model, Reading
+from continuum_mlx.inference.windows import Window, WindowReader
+from continuum_mlx.nn.network import Network
+from continuum_mlx.nn.sequence import State
+
+
+class ClipModel(Model):
+    network: Network
+
+    @property
+    def longest(self) -> float:
+        """Seconds of the longest clip that is read whole. A label of every frame has no limit."""
+        return np.inf if self.labels[0].rule == "latest" else self.config.scales.longest
+
+    def read(
+        self,
+        chunks: Iterable[Timed],
+        seconds: np.ndarray,
+        watch: Watch | None,
+        show: Callable[[Window, bool], None] | None = None,
+    ) -> Reading:
+        """`show` is the `watch` of `WindowReader`."""
+        if self.longest == np.inf:
+            follow = self.follower(watch)
+            for chunk in chunks:
+                estimates, windows = follow(*chunk)[-1], 1
+        else:
+            reader = WindowReader(self.network, partial(self._look, watch, show))
+            for chunk in chunks:
+                reader.add(*chunk, each=False)
+            estimates, windows = reader.finish(), reader.windows
+        half_widths = np.full(len(self.labels), np.nan)
+        if "interval" in self.calibration:
+            terms = intervals.difficulty(seconds, self.config.scales)
+            half_widths = intervals.half_widths(self.calibration["interval"], terms)
+            half_widths *= [windows if label.rule == "total" else 1 for label in self.labels]
+        return Reading(estimates, half_widths, windows)
+
+    def _look(self, watch: Watch | None, show: Any, window: Window, lasting: bool) -> None:
+        if watch and lasting:
+            watch.look(window.frames, window.times, self.network.heads.decode(window.estimates))
+        if show:
+            show(window, lasting)
+
+    def follower(self, watch: Watch | None) -> Follower:
+        return _Follower(self, WindowReader(self.network, partial(self._look, watch, None)))
+
+    def read_many(
+        self, clips: Sequence[tuple[Iterable[np.ndarray], np.ndarray]], each: bool = False
+    ) -> np.ndarray:
+        """The estimates for clips in the model's format. The short ones go in one batch."""
+        is_short = np.array([times[-1] - times[0] <= self.longest for _, times in clips])
+        short = [
+            (frames if isinstance(frames, np.ndarray) else np.stack(list(frames)), times)
+            for (frames, times), whole in zip(clips, is_short, strict=True)
+            if whole
+        ]
+        heads = self.network.heads
+        found = iter(
+            heads.estimate(self.network.outputs_of(Batch.of(short), each)) if short else ()
+        )
+
+        def read(frames: Any, seconds: np.ndarray) -> np.ndarray:
+            return self.read(in_chunks(frames, seconds, self.config), seconds, None).estimates
+
+        rows = zip(clips, is_short, strict=True)
+        return np.stack([next(found) if whole else read(f, t - t[0]) for (f, t), whole in rows])
+
+
+class _Follower:
+    """The network's own state serves while the clip is short, and windows after that."""
+
+    def __init__(self, model: ClipModel, reader: WindowReader) -> None:
+        self._network, self._longest, self._reader = model.network, model.longest, reader
+        self._state: State | None = None
+        self._count = 0
+
+    def __call__(self, frames: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        short = int(seconds.searchsorted(self._longest, "right"))
+        estimates = np.tile(self._reader.answer, (len(seconds), 1))
+        if short:
+            outputs, state = self._network(
+                mx.array(frames[None, :short]), seconds[None, :short], self._state
+            )
+            mx.eval(outputs, state)  # or the state would hold on to its history
+            estimates[:short], self._state = self._network.heads.estimate(outputs)[0], state
+        if self._longest < np.inf:
+            for number, answer in self._reader.add(frames, seconds, each=True):
+                estimates[max(short, number - self._count) :] = answer
+        self._count += len(seconds)
+        return estimates

@@ -1,0 +1,74 @@
+"""Intervals for numbers and a temperature for classes, both fitted on validation data.
+
+An interval's width follows how sparse and how short the clip is. Its scale is then set so that 90%
+of the validation answers fall inside (split conformal prediction).
+"""
+
+import math
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+
+from continuum_mlx.data.scales import DataScales
+from continuum_mlx.nn.heads import Heads
+
+COVERAGE = 0.9
+RIDGE = 3  # rows that count for a width which depends on nothing
+TEMPERATURES = np.geomspace(0.5, 8, 41)
+
+
+def difficulty(times: np.ndarray, scales: DataScales) -> np.ndarray:
+    """Of a clip, the terms of its interval's logarithm. Only the first is not 0 for a usual one."""
+    gaps = np.minimum(np.diff(times), scales.duration)
+    span = max(gaps.sum(), scales.interval)
+    # A moment is likelier to lie in a long gap, so each gap weighs as much as it lasts.
+    sparse = math.log(max(np.square(gaps).sum() / span / scales.interval, 1))
+    return np.array([1, sparse, sparse**2, math.log(max(scales.duration / span, 1))])
+
+
+def fit_interval(errors: np.ndarray, terms: np.ndarray, rows: int) -> np.ndarray:
+    """The factors of those terms. The errors are of `rows` rows, each seen in several ways."""
+    known = np.isfinite(errors)
+    if not known.any():
+        return np.full(terms.shape[1], np.nan)
+    errors, terms = np.abs(errors[known]), terms[known]
+    logs = np.log(errors + 0.1 * errors.mean() + 1e-30)
+    ridge = RIDGE * len(errors) / rows * terms.var(axis=0) + 1e-9
+    factors = np.linalg.solve(terms.T @ terms + np.diag(ridge), terms.T @ logs)
+    level = min(1, COVERAGE * (rows + 1) / rows)
+    factors[0] += np.log(
+        np.quantile(errors / np.exp(terms @ factors), level, method="higher") + 1e-30
+    )
+    return factors
+
+
+def half_widths(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """`factors` is (labels, terms). A harder clip never gets a narrower interval."""
+    return np.exp(np.maximum(factors @ terms, factors[:, 0]))
+
+
+def cool(layer: nn.Linear, heads: Heads, outputs: np.ndarray, truth: np.ndarray, rows: int) -> None:
+    """Divide the last layer's rows for each class label by the temperature that suits it."""
+    factors = np.ones(heads.size, np.float32)
+    for i, (head, part) in enumerate(heads):
+        if head.label.classes:
+            factors[part] /= _temperature(outputs[:, part], truth[:, i], rows)
+    layer.weight, layer.bias = (
+        layer.weight * mx.array(factors[:, None]),
+        layer.bias * mx.array(factors),
+    )
+    mx.eval(layer.parameters())
+
+
+def _temperature(logits: np.ndarray, truth: np.ndarray, rows: int) -> float:
+    """As in Platt's method, few rows cannot prove certainty."""
+    known = np.isfinite(truth)
+    if not known.any():
+        return 1.0
+    logits, doubt = logits[known].astype(float), 1 / (rows + 2)
+    logits -= logits.max(axis=1, keepdims=True)
+    wanted = (1 - doubt) * logits[np.arange(len(logits)), truth[known].astype(int)]
+    wanted = (wanted + doubt * logits.mean(axis=1)).mean()
+    losses = [np.log(np.exp(logits / t).sum(axis=1)).mean() - wanted / t for t in TEMPERATURES]
+    return float(TEMPERATURES[np.argmin(losses)])

@@ -1,0 +1,145 @@
+"""Reads a recording of any length in windows as long as the training clips.
+
+Windows that lie end to end make up the answer, each by its label's rule. The time since the last of
+them is answered by one more window, which overlaps it and is renewed several times on the way.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from continuum_mlx.data.batch import Batch
+from continuum_mlx.data.dataset import BATCH_FRAMES
+from continuum_mlx.nn.network import Network
+
+RENEWALS = 8  # in the length of a window
+# A first event this late in a window may lie past it, so a later window decides.
+SURELY_WITHIN = 0.9
+
+
+class Window(NamedTuple):
+    """What the network made of one window."""
+
+    frames: np.ndarray  # standardised
+    times: np.ndarray  # seconds from the recording's first frame
+    features: np.ndarray  # what the head read
+    estimates: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Due:
+    frames: list[np.ndarray]
+    times: list[float]
+    weight: float  # the seconds that it answers for
+    lasting: bool  # whether it stays in the answer; if not, the next one takes its place
+    number: int  # of its last frame in the recording
+
+
+class WindowReader:
+    """`watch` is shown each window that stays in the answer, or that found a first event."""
+
+    def __init__(
+        self, network: Network, watch: Callable[[Window, bool], None] | None = None
+    ) -> None:
+        self._network, self._watch, scales = network, watch, network.config.scales
+        self._longest, self._length = scales.longest, min(scales.duration, scales.longest)
+        rules = np.array([h.label.rule for h, _ in network.heads for _ in range(h.size)])
+        self._is_total, self._is_first = rules == "total", rules == "first"
+        self._opening: list[np.ndarray] | None = []  # the frames of a clip that is still short
+        self._opening_times: list[float] = []
+        self._frames: list[np.ndarray] = []
+        self._times: list[float] = []
+        self._due: list[_Due] = []
+        self._covered_until = self._renewed_at = self._covered = 0.0
+        self._count = self._lasting = self._due_frames = 0
+        self._sum, self._first = np.zeros(len(rules)), np.full(len(rules), np.nan)
+        self.answer = self._sum
+        self.windows = 1  # that make up the answer
+
+    def add(
+        self, frames: np.ndarray, seconds: np.ndarray, each: bool
+    ) -> list[tuple[int, np.ndarray]]:
+        """Take standardised frames, with seconds from the recording's first.
+
+        With `each`, gives every new answer for a long recording, and the number of its frame.
+        """
+        answers = []
+        for frame, t in zip(frames, seconds.tolist(), strict=True):
+            self._schedule(frame, t)
+            if self._opening is None and self._due_frames > BATCH_FRAMES:
+                answers += self._read(each)
+        return answers + self._read(each) if each and self._opening is None else answers
+
+    def finish(self) -> np.ndarray:
+        """The estimates for all that was added."""
+        if self._opening is None:
+            self._read(each=False)
+            return self.answer
+        (window,) = self._run([_Due(self._opening, self._opening_times, 1, True, 0)])
+        if self._watch:
+            self._watch(window, True)
+        return window.estimates
+
+    def _schedule(self, frame: np.ndarray, t: float) -> None:
+        gap = t - self._times[-1] if self._times else 0
+        if gap > self._length:  # nothing is known of the pause, and no window spans it
+            if self._times[-1] > self._covered_until or not self._lasting + len(self._due):
+                self._queue(lasting=True)
+            self._frames, self._times, self._covered_until, gap = [], [], t, 0
+        self._frames.append(frame)
+        self._times.append(t)
+        self._count += 1
+        if self._opening is not None and t <= self._longest:
+            self._opening.append(frame)
+            self._opening_times.append(t)
+        else:
+            self._opening, self._opening_times = None, []
+        if t + gap / 2 >= self._covered_until + self._length:
+            self._queue(lasting=True)
+        elif self._opening is None and t + gap / 2 >= self._renewed_at + self._length / RENEWALS:
+            self._queue(lasting=False)
+
+    def _queue(self, lasting: bool) -> None:
+        times, end = self._times, self._times[-1]
+        start = min(end - self._length, self._covered_until)
+        first = bisect_left(times, start)
+        first -= first > 0 and start - times[first - 1] < times[first] - start
+        del self._frames[:first], times[:first]
+        weight = max(end - self._covered_until, 1e-9 * self._length)
+        self._due.append(_Due(self._frames[:], times[:], weight, lasting, self._count - 1))
+        self._renewed_at, self._due_frames = end, self._due_frames + len(times)
+        if lasting:
+            self._covered_until = end
+
+    def _read(self, each: bool) -> list[tuple[int, np.ndarray]]:
+        if not self._due:
+            return []
+        due, self._due, self._due_frames = self._due, [], 0
+        if not each and not np.isnan(self._first[self._is_first]).any():
+            due = [window for window in due if window.lasting or window is due[-1]]
+        return [(d.number, self._take(d, w)) for d, w in zip(due, self._run(due), strict=True)]
+
+    def _run(self, due: list[_Due]) -> list[Window]:
+        batch = Batch.of([(np.stack(d.frames), np.array(d.times)) for d in due])
+        features = self._network.features_of(batch)
+        estimates = self._network.heads.estimate(self._network.head(features))
+        rows = zip(due, batch.clips(), np.array(features), estimates, strict=True)
+        return [Window(clip[0], np.array(d.times), *found) for d, clip, *found in rows]
+
+    def _take(self, due: _Due, window: Window) -> np.ndarray:
+        start, span, estimates = due.times[0], due.times[-1] - due.times[0], window.estimates
+        found = self._is_first & np.isnan(self._first) & (estimates < SURELY_WITHIN * span)
+        self._first = np.where(found, start + estimates, self._first)
+        if self._watch and (due.lasting or found.any()):
+            self._watch(window, due.lasting)
+        share = due.weight / span if span else 0
+        total = self._sum + estimates * np.where(self._is_total, share, due.weight)
+        covered, self.windows = self._covered + due.weight, self._lasting + 1
+        if due.lasting:
+            self._sum, self._covered, self._lasting = total, covered, self.windows
+        first = np.where(np.isnan(self._first), start + estimates, self._first)
+        self.answer = np.select([self._is_first, self._is_total], [first, total], total / covered)
+        return self.answer

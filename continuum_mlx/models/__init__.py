@@ -1,1 +1,0 @@
-"""Encoders, the SSM block, the arms and streaming."""

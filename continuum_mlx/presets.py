@@ -1,0 +1,36 @@
+"""The models that `--arm` names. Each is a composition of parts, with its usual training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Preset:
+    """`options` are options of training and fields of the model."""
+
+    options: Mapping[str, Any]
+    picture_encoder: str = "patches"
+    by_encoder: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
+def _baseline(clock: str, backbone: str = "ssm") -> Preset:
+    size = {"width": 128, "channels": 240, "n": 16, "depth": 3}
+    return Preset({"clock": clock, "backbone": backbone, "learning_rate": 0.001, **size})
+
+
+PRESETS = {
+    "invariant": Preset(
+        {"clock": "filter", "backbone": "ssm", "width": 64, "channels": 128, "n": 8, "depth": 3}
+        | {"learning_rate": 0.003, "drop": 0.7, "shorten": 0.75},
+        picture_encoder="motion",
+        # Filtering every pixel is costly, so that encoder gets half as many ticks.
+        by_encoder={"motion": {"tick": 1.0}},
+    ),
+    "continuum": _baseline("elapsed"),
+    "status_quo": _baseline("index"),
+    "dt_feature": _baseline("gap_input"),
+    "transformer": _baseline("index", "transformer"),
+    "resampled": _baseline("hold"),
+}
+DEFAULT_ARM = "invariant"

@@ -1,0 +1,50 @@
+"""From a few options to all that defines a run: the preset's defaults, then the data's own."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from continuum_mlx.data.builtin import BUILT_IN, DEFAULT_DATA
+from continuum_mlx.data.dataset import Dataset
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.nn.config import ModelConfig, registered
+from continuum_mlx.presets import DEFAULT_ARM, PRESETS
+from continuum_mlx.runs.config import Recipe, RunConfig
+
+
+def _defaults(kind: type, data: str, arm: str) -> dict[str, Any]:
+    options = dict(registered(PRESETS, arm, "arm").options)
+    if built_in := BUILT_IN.get(data):
+        options |= {**built_in.defaults, **built_in.by_arm.get(arm, {})}
+    options.pop("arm", None)
+    return {field.name: options[field.name] for field in fields(kind) if field.name in options}
+
+
+def make_recipe(data: str = DEFAULT_DATA, arm: str | None = None, **given: Any) -> Recipe:
+    """Whatever is not given, or is None, takes the default for this arm and these data."""
+    arm = arm or (BUILT_IN[data].defaults.get("arm") if data in BUILT_IN else None) or DEFAULT_ARM
+    given = {name: value for name, value in given.items() if value is not None}
+    if unknown := given.keys() - {field.name for field in fields(Recipe)}:
+        raise ContinuumError(f"there is no option named {min(unknown)!r}")
+    return Recipe(data, arm, **_defaults(Recipe, data, arm) | given)
+
+
+def configure(
+    recipe: Recipe, dataset: Dataset, head_names: Mapping[str, str] | None = None, **changes: Any
+) -> RunConfig:
+    """`head_names` are by the names of labels, and `changes` are fields of `ModelConfig`."""
+    heads = {label.name: "classes" if label.classes else "absolute" for label in dataset.labels}
+    for name, head in (head_names or {}).items():
+        registered(heads, name, "label")
+        heads[name] = head
+    preset, pictures = PRESETS[recipe.arm], len(dataset.frames.shape) > 1
+    encoder = recipe.encoder or (preset.picture_encoder if pictures else "vector")
+    options = {
+        "heads": tuple(heads.values()),
+        **preset.by_encoder.get(encoder, {}),
+        **_defaults(ModelConfig, recipe.data, recipe.arm),
+        "encoder": encoder,
+        **changes,
+    }
+    model = ModelConfig(dataset.frames, dataset.labels, dataset.scales(), **options)
+    return RunConfig(recipe, model, dataset.fingerprints)

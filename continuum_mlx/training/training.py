@@ -1,0 +1,72 @@
+"""A model, its objective and its trainer: what `fit` and `train` both run."""
+
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from continuum_mlx.data.dataset import Dataset
+from continuum_mlx.inference.clips import ClipModel
+from continuum_mlx.inference.loading import untrained
+from continuum_mlx.runs.config import RunConfig
+from continuum_mlx.training import loop
+from continuum_mlx.training.clip_objective import ClipObjective
+from continuum_mlx.training.distributed import ALONE, World
+from continuum_mlx.training.loop import Progress
+from continuum_mlx.training.trainer import Trainer, compiles
+
+NO_BETTER = 0.9  # of a constant answer's error
+
+
+class Training:
+    """It keeps the best weights in memory."""
+
+    def __init__(
+        self,
+        run: RunConfig,
+        dataset: Dataset,
+        encoder: nn.Module | None = None,
+        world: World = ALONE,
+    ) -> None:
+        self.recipe, self.progress = run.recipe, Progress()
+        mx.random.seed(self.recipe.seed)
+        self.model = untrained(run, encoder)
+        assert isinstance(self.model, ClipModel)
+        if most := self.model.network.backbone.max_frames:
+            dataset.check_length(most)
+        self.objective = ClipObjective(self.model, dataset)
+        self.trainer = Trainer(
+            self.model.network, self.objective.loss, self.recipe.steps, self.recipe.learning_rate,
+            compiled=compiles(), world=world,
+        )  # fmt: skip
+        self.best: Any = None
+
+    def keep_best(self, progress: Progress) -> None:
+        self.best = self.model.network.parameters()
+
+    def keep_checkpoint(self, progress: Progress) -> None:
+        """Memory needs none."""
+
+    def optimize(self) -> None:
+        loop.optimize(
+            self.trainer, self.objective, self, self.progress, self.recipe.seed, self.recipe.arm
+        )
+
+    def finish(self) -> None:
+        """Leave the model with its best weights, calibrated."""
+        self.model.network.update(self.best).eval()
+        self.objective.calibrate()
+
+    def shortfalls(self) -> list[str]:
+        """A sentence for each label on which the model is no use."""
+        errors = self.objective.errors()
+        return [
+            f"on validation data the model does not clearly beat a constant answer for "
+            f"{label.name}: its {'share of wrong answers' if label.classes else 'error'} is "
+            f"{ours:.3g}, against {constant:.3g}. It needs more data or steps, or the clips do not "
+            "show that label"
+            for label, (ours, constant) in zip(
+                self.model.labels, () if errors is None else errors.T, strict=False
+            )
+            if ours >= NO_BETTER * constant
+        ]
