@@ -53,6 +53,8 @@ FORMS = {
     "local dates": lines("01/02/2024 1:00:{:06.3f} PM,x", header="Date time,file\n"),
     "dotted dates": "01.03.2024 23:59:59\n01.03.2024 23:59:59,04\n01.03.2024 23:59:59,125\n"
     "01.03.2024 23:59:59,125\n02.03.2024 00:00:00,5\n",
+    "row of units": lines("{i},{}", MILLISECONDS, "frame,time\n,ms\n"),
+    "old mac": lines("{}", header="\ufeffCaméra\ntime\n").replace("\n", "\r"),
     "clock": lines("00:01:{:06.3f}", header="time\n"),
 }
 
@@ -90,6 +92,7 @@ def test_mkvmerge_may_list_the_end_of_the_last_frame(tmp_path):
         ("0\n0.1\nnan\n", "line 3: 'nan'"),
         ("0\n1e999\n", "line 2: '1e999' is not a time"),
         ("1.4E+18\n1.4E+18\n", "all the times are the same"),
+        ("frame,when\n0,0\n1,33\n", "counts the rows"),
         ("0,0\n1,33\n2,67\n", "counts the rows"),
         ("0 0.0\n1 0.1\n2 0.2\n", "counts the rows"),
         ("frame,time\n0,0,0\n1,0,5\n", "line 2 has 3 cells"),
@@ -138,3 +141,35 @@ def test_a_spreadsheet_error_is_no_comment(cell, tmp_path):
     (tmp_path / "times.csv").write_text(f"time\n0\n# a comment!\n{cell}\n0.2\n")
     with pytest.raises(ContinuumError, match="line 4"):
         read_timestamps(tmp_path / "times.csv")
+
+
+def test_dates_go_before_ticks_of_an_unknown_length(tmp_path):
+    rows = (f"{310 + ms * 32} 2024-03-05T09:15:{10 + ms / 1e3:.7f}+01:00 \n" for ms in MILLISECONDS)
+    text = "".join(rows)
+    for unit in (None, "ms"):
+        np.testing.assert_allclose(read(tmp_path, text, time_unit=unit), TIMES, atol=1e-9)
+
+
+@pytest.mark.parametrize(("title", "mark"), [("", ","), ("WEBVTT\n\n", ".")])
+def test_a_subtitle_for_each_frame(tmp_path, title, mark):
+    text = lines("{i}\n00:00:{0:06.3f} --> 00:00:09.000\niso 100\n", header=title)
+    assert read(tmp_path, text.replace(".", mark)).tolist() == TIMES
+
+
+def test_an_array_as_a_timestamp_file(tmp_path):
+    path = tmp_path / "timestamps.npy"
+    np.save(path, np.add(TIMES, 8))
+    np.testing.assert_allclose(read_timestamps(path), TIMES)
+    np.save(path, MILLISECONDS)
+    assert read_timestamps(path, "ms").tolist() == TIMES
+    for array, cause in ((MILLISECONDS, "--time-unit"), ([{}], "not a NumPy array of times")):
+        np.save(path, array)
+        with pytest.raises(ContinuumError, match=cause):
+            read_timestamps(path)
+
+
+def test_a_change_of_zone_needs_its_offsets(tmp_path):
+    text = "2024-03-31 01:59:59 {}\n2024-03-31 03:00:00 {}\n"
+    assert read(tmp_path, text.format("GMT+1", "GMT+2"), count=2).tolist() == [0, 1]
+    with pytest.raises(ContinuumError, match=r"line 3.*zone"):
+        read(tmp_path, "time,file\n" + text.format("CET,a", "CEST,b"))

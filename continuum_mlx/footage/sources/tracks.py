@@ -16,16 +16,18 @@ from continuum_mlx.footage.tables.columns import Block, distinct, join_blocks, r
 from continuum_mlx.footage.tables.headings import time_heading
 from continuum_mlx.footage.tables.roles import ClockColumn, Role, track_roles
 from continuum_mlx.footage.tables.stamps import Stamps
-from continuum_mlx.footage.tables.table import Table, read_head
+from continuum_mlx.footage.tables.table import Table, is_text, read_head
 
 
 class TrackSource(Source):
     no_clock = "has no column named 'time'"
 
     def __init__(self, path: Path) -> None:
-        table = self._table = _with_units(read_head(path, time_heading))
+        table = self._table = read_head(path, time_heading)
         if not table.rows:
             raise ContinuumError(f"{path} has no rows of numbers")
+        if len(table.rows) > 1 and is_text(table.rows[0]):
+            raise ContinuumError(f"{table.where(0)}: expected numbers under one row of headings")
         found = track_roles(table)
         self._clocks, self._roles = found.clocks, found.roles
         columns, self._counters = found.columns(Role.FEATURE), found.columns(Role.COUNTER)
@@ -43,7 +45,7 @@ class TrackSource(Source):
         self._merged: Stamps | None = None
         self._merge_clocks(columns)
         self.count, self.frame_shape = len(self._features), (len(columns),)
-        self._describe(self._clocks[:1] if self._merged is None else self._clocks)
+        self._describe(self._clocks if self._merged else [])
         if table.header:
             self.feature_names = _unique([table.headings[index].key for index in columns])
             self.feature_units = tuple(table.headings[index].unit for index in columns)
@@ -95,7 +97,7 @@ class TrackSource(Source):
                 f"{self._block.where(row + 1)}: the counter {self._table.title(index)!r} {problem} "
                 f"after {numbers[row]:g}. A track has one row for each frame, so put several "
                 "animals side by side, or each in a file of its own. If this column does not "
-                "number the frames, add [ignore] to its heading"
+                "number the frames, add [ignore] or [number] to its heading"
             )
         return numbers
 
@@ -112,12 +114,7 @@ class TrackSource(Source):
     def _merge_clocks(self, columns: list[int]) -> None:
         """Put columns that have their own clocks on the union of those, with NaN in between."""
         headings = self._table.headings
-        clocks = [
-            clock
-            for clock in self._clocks
-            if clock.features
-            and (headings[clock.index].mentions_time or "t" in headings[clock.index].words)
-        ]
+        clocks = [c for c in self._clocks if c.features and headings[c.index].names_a_clock]
         if len(clocks) < 2 or sum(len(clock.features) for clock in clocks) < len(columns):
             return
         if not (merged := merge_clocks(self._block, clocks)):
@@ -141,18 +138,24 @@ def read_features(
     A row of empty cells is a frame, unless there are `timing` columns, which would give its time.
     """
     features, kept = np.empty((0, len(columns)), np.float32), []
-    for block in read_blocks(table):
+    judged = np.zeros(len(columns))
+    for block in read_blocks(table, set(columns)):
         if timing and block.columns[timing[0]].null_count:
             block = block.rows(np.any([block.filled(i) for i in timing + columns], axis=0))
         if not len(block.lines):
             continue
         values = np.array([block.numbers(index) for index in columns]).T
-        if (huge := np.abs(values) > np.finfo(np.float32).max).any():
-            row, column = np.argwhere(huge)[0]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        sizes = np.fmax(-low, high)
+        if (sizes > np.finfo(np.float32).max).any():
+            row, column = np.argwhere(np.abs(values) > np.finfo(np.float32).max)[0]
             title = table.title(columns[column])
             raise ContinuumError(f"{block.where(row)}: the value of {title!r} is too large")
-        if features.dtype == np.float32 and vector_type(values) is np.float64:
-            features = features.astype(np.float64)
+        # Rounding grows with a value's size, so a column is judged again once that has doubled.
+        grown = (sizes > 2 * judged) & (high > low)
+        judged[grown] = sizes[grown]
+        if grown.any() and vector_type(values[:, grown]) is np.float64:
+            features = features.astype(np.float64, copy=False)
         # Growing in place keeps the peak of memory near the array's own size.
         features.resize((len(features) + len(values), len(columns)), refcheck=False)
         features[-len(values) :] = values
@@ -169,27 +172,6 @@ def _without_spacing(features: np.ndarray) -> np.ndarray:
     filled = np.flatnonzero(~np.isnan(features[:, 0]))
     spaced = len(filled) > 1 and (np.diff(filled) == 2).all()
     return features[filled] if spaced else features[: filled[-1] + 1]
-
-
-def _with_units(table: Table) -> Table:
-    """Move a row of units under the header into the headings."""
-
-    def is_text(row: list[str]) -> bool:
-        words = [cell for cell in row if cells.is_filled(cell)]
-        return bool(words) and not any(
-            cells.is_value(w) or w.lower() in cells.TRUTHS for w in words
-        )
-
-    if not table.header or len(table.rows) < 2 or not is_text(table.rows[0]):
-        return table
-    if is_text(table.rows[1]):
-        raise ContinuumError(f"{table.where(1)}: expected numbers under one row of headings")
-    header = [
-        f"{heading} [{unit.strip('[]()')}]" if heading and cells.is_filled(unit) else heading
-        for heading, unit in zip(table.header, table.rows[0], strict=False)
-    ]
-    preamble = table.preamble + table.preamble[-1:] * (table.lines[0] - len(table.preamble))
-    return Table(table.path, preamble, header, table.lines[1:], table.rows[1:], table.delimiter)
 
 
 def _unique(names: list[str]) -> tuple[str, ...]:

@@ -75,10 +75,15 @@ def choose_clock(
     if first.known_unit(time_unit) or len(clocks) == 1:
         readings.append((clocks[0], first.seconds(time_unit)))
     for clock in clocks[1:]:
+        rows = block.filled(clock.index)
+        if not rows.any() or (clock.doubtful and readings):
+            continue
         with suppress(ContinuumError):
-            if not clock.by_values or not readings:
-                readings.append((clock, read_stamps(block, clock).seconds()))
-    if not readings:
+            stamps = read_stamps(block.rows(rows), clock)
+            alike = not (stamps.known_unit() or first.known_unit())
+            readings.append((clock, stamps.seconds(time_unit if alike else None)))
+    complete = [reading for reading in readings if len(reading[1]) == len(block.lines)]
+    if not complete:
         return clocks[0], first.seconds(time_unit)
     (chosen, seconds), title = readings[0], block.table.title
     for clock, other in readings[1:]:
@@ -88,8 +93,7 @@ def choose_clock(
                 f"for {seconds[-1]:g} s and {title(clock.index)!r} for {other[-1]:g} s. Add "
                 "[ignore] to the heading of one, or put each just before the columns that it times"
             )
-    repeats = [np.count_nonzero(np.diff(other) == 0) for _, other in readings]
-    return readings[int(np.argmin(repeats))]
+    return min(complete, key=lambda reading: np.count_nonzero(np.diff(reading[1]) == 0))
 
 
 def same_pace(seconds: np.ndarray, other: np.ndarray) -> bool:

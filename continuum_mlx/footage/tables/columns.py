@@ -1,6 +1,6 @@
 """Reads a table's columns with Arrow's CSV parser, a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -20,7 +20,7 @@ from continuum_mlx.footage.tables.table import (
     open_text,
 )
 
-BLOCK_CHARACTERS = 2**20
+BLOCK_BYTES = 2**20
 MAX_LINES_IN_A_CELL = 1000
 
 
@@ -81,25 +81,43 @@ class Block:
         return value
 
 
-def read_blocks(table: Table) -> Iterator[Block]:
-    """All rows of the table of which `table` is the head, with those of empty cells."""
+def read_blocks(table: Table, numbers: Collection[int] = ()) -> Iterator[Block]:
+    """All rows of the table of which `table` is the head, with those of empty cells.
+
+    The columns in `numbers` come as float64 where they hold only plain numbers, which is quicker.
+    """
+    plain = numbers if table.decimal_mark == "." else ()
     above = len(table.preamble)
-    with open_text(table.path) as file:
-        for _ in table.preamble:
-            file.readline()
-        while text := file.read(max(BLOCK_CHARACTERS, 4096 * table.width)):
-            text += file.readline()
-            if '"' in text and text.count('"') % 2:
+    for data in _whole_lines(table):
+        count = int(np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n"))) + 1
+        check_line_count(table.path, above + count, table.width)
+        lines = np.arange(above + 1, above + count + 1, dtype=np.int32)
+        block = _regular_block(table, data, lines, plain)
+        if plain and not block:
+            block, plain = _regular_block(table, data, lines, ()), ()
+        yield block or _untidy_block(table, data.decode(), above)
+        above += count
+
+
+def _whole_lines(table: Table) -> Iterator[bytes]:
+    """The text under the header, as UTF-8 in pieces that end with a row."""
+    skip = len("".join(table.preamble).encode())
+    with open_text(table.path) as text:
+        file = text.buffer
+        while data := file.read(2 * skip + max(BLOCK_BYTES, 4096 * table.width)):
+            data += file.readline()
+            if b'"' in data and data.count(b'"') % 2:
                 for line in islice(file, MAX_LINES_IN_A_CELL):
-                    text += line
-                    if line.count('"') % 2:
+                    data += line
+                    if line.count(b'"') % 2:
                         break
-            data = text.encode()
-            count = np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
-            check_line_count(table.path, int(above + count), table.width)
-            lines = np.arange(above + 1, above + count + 1, dtype=np.int32)
-            yield _regular_block(table, data, lines) or _untidy_block(table, text, above)
-            above += len(lines)
+            if not data.isascii():
+                data = data.decode("utf-8-sig").encode()
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            data, skip = data[skip:], 0
+            if data:
+                yield data
 
 
 def join_blocks(table: Table, blocks: list[Block]) -> Block:
@@ -111,7 +129,9 @@ def join_blocks(table: Table, blocks: list[Block]) -> Block:
     return Block(table, np.concatenate([block.lines for block in blocks]), columns)
 
 
-def _regular_block(table: Table, data: bytes, lines: np.ndarray) -> Block | None:
+def _regular_block(
+    table: Table, data: bytes, lines: np.ndarray, numbers: Collection[int]
+) -> Block | None:
     """The block, if each of its lines is a row with as many cells as the table's first row."""
     if b"#" in data and (data.startswith(b"#") or b"\n#" in data):
         return None
@@ -126,7 +146,8 @@ def _regular_block(table: Table, data: bytes, lines: np.ndarray) -> Block | None
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
             csv.ParseOptions(delimiter=table.delimiter),
             csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=dict.fromkeys(names, pa.string())
+                | dict.fromkeys(map(str, numbers), pa.float64()),
                 null_values=["", " "],
                 strings_can_be_null=True,
                 check_utf8=False,
@@ -140,7 +161,7 @@ def _regular_block(table: Table, data: bytes, lines: np.ndarray) -> Block | None
     if any(column.null_count < len(lines) for column in columns[table.width :]):
         return None
     if table.delimiter != SPACES and b" " in data:
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
+        columns = [c if i in numbers else pc.utf8_trim_whitespace(c) for i, c in enumerate(columns)]
     return Block(table, lines, dict(enumerate(columns[: table.width])))
 
 
@@ -175,6 +196,6 @@ def to_mask(flags: pa.Array) -> np.ndarray:
 
 
 def to_floats(column: pa.Array) -> np.ndarray:
-    numbers = column.cast(pa.float64())
+    numbers = column if column.type == pa.float64() else column.cast(pa.float64())
     values = np.frombuffer(numbers.buffers()[1], np.float64, len(numbers), 8 * numbers.offset)
     return np.where(to_mask(numbers.is_valid()), values, np.nan) if numbers.null_count else values

@@ -54,6 +54,11 @@ class Heading:
         return any(map(_TIME_WORD.fullmatch, self.words))
 
     @property
+    def names_a_clock(self) -> bool:
+        """Whether rising values under it are surely times, as under "time_x" or "t2"."""
+        return self.mentions_time or "t" in self.words
+
+    @property
     def hints_at_time(self) -> bool:
         """Whether the heading could be a clock's, so that the values have to decide."""
         if self.mentions_time or self.unit.casefold() in SECONDS_IN:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -66,7 +66,7 @@ class Role(StrEnum):
 @dataclass(frozen=True)
 class ClockColumn:
     index: int
-    by_values: bool = False  # whether its heading alone would not make it a clock
+    doubtful: bool = False  # whether its heading only hints at time
     date: int | None = None  # the column of its dates, where it has only the time of day
     parts: tuple[int, ...] = ()  # columns of smaller units to add, as nanoseconds to seconds
     features: tuple[int, ...] = ()  # the features between it and the next clock
@@ -106,10 +106,11 @@ class _Column:
 
     @property
     def holds_words(self) -> bool:
-        """A number with a slip or a unit is no word, so that it gets a complaint."""
+        """A number with a unit, or a spreadsheet's #REF!, is no word, and gets a complaint."""
         return bool(self.cells) and not any(
             cell.casefold() in cells.TRUTHS
-            or (cells.starts_as_a_number(cell) and not re.search(r"[_/\\]|\.[a-z]{2}", cell))
+            or cell[0] == "#"
+            or (cells.starts_as_a_number(cell) and not re.search(r"_|\.[a-zA-Z]{2}", cell))
             for cell in self.cells
         )
 
@@ -123,19 +124,15 @@ class _Column:
         return steady or (self.index == 0 and len(moves) >= 4 and self.share(moves == 1) >= 0.8)
 
 
-def track_roles(table: Table, timestamps_only: bool = False) -> TrackRoles:
-    """The roles of a table with a row for each frame, from its headings and its first rows.
-
-    Args:
-        timestamps_only: Whether the table is known to be a timestamp file.
-    """
+def track_roles(table: Table) -> TrackRoles:
+    """The roles of a table with a row for each frame, from its headings and its first rows."""
     columns = [_Column(table, index) for index in range(table.width)]
     result = TrackRoles([_role_by_heading(column, bool(table.header)) for column in columns])
     _find_clocks(columns, result)
     clock = columns[result.clocks[0].index] if result.clocks else None
     for index in result.columns(Role.FEATURE):
         role = _role_by_values(columns[index], clock)
-        if timestamps_only or len(result.columns(Role.FEATURE)) > 1:
+        if len(result.columns(Role.FEATURE)) > 1:
             result.roles[index] = role
     counters = result.columns(Role.COUNTER)
     if counters:  # a frame's number goes before a row's
@@ -227,7 +224,8 @@ def _find_clocks(columns: list[_Column], result: TrackRoles) -> None:
         of_day = cells.is_time(first) and first.partition(":")[0].isdigit() and ":" in first
         date = min(dates, key=lambda date: abs(date - index)) if of_day and dates else None
         if ranks[index] < 4 or not result.clocks:
-            result.clocks.append(ClockColumn(index, ranks[index] == 3, date, tuple(parts[index])))
+            doubtful = ranks[index] == 3 and not columns[index].heading.names_a_clock
+            result.clocks.append(ClockColumn(index, doubtful, date, tuple(parts[index])))
     for clock in result.clocks:
         if clock.date is not None:
             result.roles[clock.date] = Role.CLOCK_PART
@@ -287,9 +285,7 @@ def _give_clocks_their_features(result: TrackRoles) -> None:
     for place, clock in enumerate(result.clocks):
         stop = next((start for start in starts if start > clock.index), len(result.roles))
         own = tuple(index for index in features if clock.index < index < stop)
-        result.clocks[place] = ClockColumn(
-            clock.index, clock.by_values, clock.date, clock.parts, own
-        )
+        result.clocks[place] = replace(clock, features=own)
 
 
 def manifest_roles(table: Table, known_labels: Collection[str] = ()) -> list[Role]:

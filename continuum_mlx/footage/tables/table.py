@@ -83,9 +83,27 @@ def read_table(path: Path, is_key_column: Callable[[str], object]) -> Table:
 
 
 def read_head(path: Path, is_key_column: Callable[[str], object]) -> Table:
-    """Read as `read_table` does, but only the rows that are needed to tell the columns' roles."""
+    """Read the first rows of a table of values. A row of units goes into the headings."""
     with open_text(path) as text:
-        return _table(path, list(islice(text, HEAD_LINES)), is_key_column, whole=False)
+        lines = list(islice(text, HEAD_LINES))
+    table = _table(path, lines, is_key_column, whole=False)
+    if not table.header or len(table.rows) < 2 or not is_text(table.rows[0]):
+        return table
+    header = [
+        f"{heading.text} [{unit.strip('[]()')}]"
+        if heading.name and cells.is_filled(unit) and not (heading.unit or heading.tag)
+        else heading.text
+        for heading, unit in zip(table.headings, table.rows[0], strict=False)
+    ]
+    preamble = lines[: table.lines[0]]
+    return Table(path, preamble, header, table.lines[1:], table.rows[1:], table.delimiter)
+
+
+def is_text(row: list[str]) -> bool:
+    """Whether a row has words and no values, as a row of units does."""
+    words = [cell for cell in row if cells.is_filled(cell)]
+    values = (cells.is_value(w) or w.lower() in cells.TRUTHS or w[0] == "#" for w in words)
+    return bool(words) and not any(values)
 
 
 @contextmanager

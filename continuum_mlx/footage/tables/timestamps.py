@@ -118,19 +118,22 @@ def _table_seconds(table: Table, unit: str | None) -> np.ndarray:
     from continuum_mlx.footage.tables.clocks import choose_clock
     from continuum_mlx.footage.tables.columns import join_blocks, read_blocks
 
-    clocks = track_roles(table, timestamps_only=True).clocks or [_unnamed_clock(table)]
+    found = track_roles(table)
+    if not found.clocks and (
+        found.roles[0] is Role.COUNTER if table.header else _counts_rows(table)
+    ):
+        raise ContinuumError(
+            f"{table.path}: the first column counts the rows. Name the times 'time' in a header"
+        )
     block = join_blocks(table, list(read_blocks(table)))
     block = block.rows(np.any([block.filled(index) for index in block.columns], axis=0))
-    return choose_clock(block, clocks, unit)[1]
+    return choose_clock(block, found.clocks or [ClockColumn(0)], unit)[1]
 
 
-def _unnamed_clock(table: Table) -> ClockColumn:
-    """The first column, unless it numbers the rows, as in "2,67"."""
+def _counts_rows(table: Table) -> bool:
+    """Whether a table with no header starts each row with its index, as in "2,67"."""
     rows = [row if any(row[1:]) else row[0].split(",") for row in table.rows]
-    if len(rows) > 2 and all(len(row) > 1 for row in rows):
-        firsts = [row[0] for row in rows]
-        if any(firsts == [str(n + start) for n in range(len(rows))] for start in (0, 1)):
-            raise ContinuumError(
-                f"{table.path}: the first column counts the rows. Name the times 'time' in a header"
-            )
-    return ClockColumn(0)
+    if len(rows) < 3 or any(len(row) == 1 for row in rows):
+        return False
+    firsts = [row[0] for row in rows]
+    return any(firsts == [str(start + n) for n in range(len(rows))] for start in (0, 1))
