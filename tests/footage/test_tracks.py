@@ -49,6 +49,8 @@ def frames(clip):
         ("micro", 5000 + N * 100_000),
         ("gps", 1709630110 + N / 10),
         ("date", ["2024-03-05"] * 20),
+        ("dt", [0.1] * 20),
+        ("month", [3] * 20),
         ("Frame No.", N + 1),
         ("sample_index", N * 3),
         ("#", N),
@@ -119,6 +121,8 @@ def test_a_counter_gives_the_times(track, heading):
         (table("time,x,time,y", N / 10, X, 99 + N / 2, Y), None, "cover different times"),
         (table("time,x", 45000.5 + N / 864000, X), None, r"--time-unit \(s or days\)"),
         (table("time,x", 45000 + N / 96, X), None, r"--time-unit \(s or days\)"),
+        ("time [Tage],x\n0,1\n0.5,2\n", None, "'Tage' is not a known unit"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", 30, "line 2 has 4 cells"),
         ("time,x\n09:00,1\n09:15,2\n", None, "hours:minutes or minutes:seconds"),
         ("time,x\n0,1\n0.1,five\n", None, "line 3: 'five' in column 'x'"),
         ("time,x,y\n0,1 m,1\n0.1,2 m,1\n", None, "line 2: '1 m' in column 'x'"),
@@ -139,6 +143,9 @@ def test_an_unclear_track_is_refused_with_its_cause(track, text, fps, cause):
     [
         ("time [days],x\n0,1\n0.5,2\n", None, 43200),
         ("time (weeks),x\n0,1\n0.5,2\n", None, 302400),
+        ("time [days since 2000-01-01],x\n0,1\n0.5,2\n", None, 43200),
+        ("time,x\n20240305091559,1\n20240305091601,2\n", None, 2),
+        ("date,x\n20240131,1\n20240201,2\n", None, 86400),
         ("day,x\n0,1\n0.5,2\n", None, 43200),
         ("Timestamp[nanosec],x\n5,1\n500000005,2\n", None, 0.5),
         ("timeMs,x\n0,1\n500,2\n", None, 0.5),
@@ -180,6 +187,7 @@ def test_rows_of_empty_cells_count_only_where_rows_are_the_clock(track):
     clip = track("x,y\n1,2\n,\n\n,\n3,4\n", fps=10)
     assert clip.timestamps[-1] == 0.3 and np.isnan(frames(clip)[1:3]).all()
     assert track("x\n1\n2\n\n3\n\n", fps=10).timestamps[-1] == 0.3
+    assert len(track("x,y\n" + ",\n" * 900 + "1,2\n", fps=10)) == 901
     assert len(track("time,x\n0,1\n,\n0.5,2\n,\n")) == 2
 
 
@@ -190,6 +198,7 @@ def test_empty_cells_are_nan_and_truths_are_numbers(track):
 
 
 def test_names_and_units(track):
+    assert track("frame,1,2\n0,5,6\n1,7,8\n", fps=10).feature_names == ("1", "2")
     clip = track(
         "time,angle (left),angle (right),a (m/s^2),v,v\ns,,,,[m],\n0,1,2,3,4,5\n.1,1,2,3,4,5"
     )

@@ -1,5 +1,6 @@
 """Reads the clock columns of a table, and chooses among them."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from continuum_mlx.data.resample import usual_interval
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.tables import cells
 from continuum_mlx.footage.tables.columns import Block, to_floats
+from continuum_mlx.footage.tables.headings import Heading
 from continuum_mlx.footage.tables.roles import ClockColumn
 from continuum_mlx.footage.tables.stamps import Stamps, pair_unit
 from continuum_mlx.footage.tables.units import check_time_unit
@@ -22,7 +24,7 @@ def read_stamps(block: Block, clock: ClockColumn) -> Stamps:
     first = column[0].as_py() or ""
     if clock.date is not None:
         column = pc.binary_join_element_wise(block.columns[clock.date], column, " ")
-    if clock.date is not None or cells.is_date(first):
+    if clock.date is not None or cells.is_date(first) or _holds_compact_dates(column, heading):
         from continuum_mlx.footage.tables.dates import date_seconds
 
         stamps = Stamps(*date_seconds(column, block.where), block.where, 1.0, "times")
@@ -33,12 +35,23 @@ def read_stamps(block: Block, clock: ClockColumn) -> Stamps:
             stamps = replace(stamps, unit=pair_unit(heading.unit), written_as="pairs")
     else:
         unit = check_time_unit(heading.time_unit) if heading.time_unit else None
-        stamps = Stamps(*_numbers(block, clock.index), block.where, unit)
+        stamps = Stamps(
+            *_numbers(block, clock.index), block.where, unit, unknown_unit=heading.unit * (not unit)
+        )
     for index in clock.parts:
         unit = check_time_unit(block.table.headings[index].time_unit or "s")
         part = _numbers(block, index)[1] * unit / (stamps.unit or 1.0)
         stamps = replace(stamps, offsets=stamps.offsets + part)
     return stamps
+
+
+def _holds_compact_dates(column: pa.Array, heading: Heading) -> bool:
+    """Whether the cells are all like 20240305091510, or like 20240305 under "date"."""
+    pattern = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d[0-5]\d)"
+    pattern += "?$" if heading.key == "date" else "$"
+    if heading.time_unit or not re.match(pattern, column[0].as_py() or ""):
+        return False
+    return pc.all(pc.match_substring_regex(column, pattern)).as_py()
 
 
 def _clock_time(cell: str) -> float:

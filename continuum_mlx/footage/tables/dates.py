@@ -87,7 +87,7 @@ def _parse(text: str, first: str) -> tuple[float, str] | None:
         names.append("offset" if offset is not None else name or "")
         return offset
 
-    if len(text) > 80 or not (cells.is_date(text) or re.match(r"\d{8}\b", text)):
+    if len(text) > 80 or not (cells.is_date(text) or re.match(r"\d{8}(\d{6})?\b", text)):
         return None
     text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text)  # dateutil takes GMT+1 for one hour behind
     try:

@@ -42,7 +42,8 @@ class Heading:
     def time_unit(self) -> str | None:
         """The unit of time in the brackets, or else among the words."""
         if self.unit:
-            return self.unit if seconds_in(self.unit) else None
+            unit = re.sub(r"\.$| (?:since|from|after) .*", "", self.unit)
+            return unit if seconds_in(unit) else None
         for word in reversed(self.words):
             glued = _TIME_WORD.fullmatch(word)
             if (unit := glued[1] if glued else word) in SECONDS_IN:

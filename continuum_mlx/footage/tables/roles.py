@@ -26,6 +26,7 @@ def _words(text: str) -> tuple[str, ...]:
 _NOTES = _words("note notes comment comments remark remarks")
 _NUMBERING = _words("id idx index number num no nr count counter name")
 _COUNTED = _words("frame frames frameid framenumber sample samples row line seq sequence packet")
+_TIMEKEEPING = _words("year month day weekday hour minute dt delta_t delta_time time_delta")
 _COORDINATES = _words("x y z east north easting northing lat lon latitude longitude")
 # From the widest to the narrowest, as a subject has several sessions.
 _GROUPS = _words(
@@ -255,6 +256,8 @@ def _role_by_values(column: _Column, clock: _Column | None) -> Role:
     heading = column.heading
     if heading.tag or len(column.cells) < 2:
         return Role.FEATURE
+    if heading.key in _TIMEKEEPING and (not heading.unit or heading.time_unit):
+        return Role.KEEPS_TIME
     first, second = (cells.likely_number(cell) or 0.0 for cell in column.cells[:2])
     if second < first:  # most features show at once that they are neither
         return Role.FEATURE

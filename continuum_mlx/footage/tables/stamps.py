@@ -25,6 +25,7 @@ class Stamps:
     where: Callable[[int], str]
     unit: float | None = None  # in seconds, where the file states it
     written_as: str = "numbers"  # or "times", which need no unit, or "pairs" such as 09:15
+    unknown_unit: str = ""  # what the heading has in the place of a unit of time
 
     def seconds(self, time_unit: str | None = None) -> np.ndarray:
         self._check()
@@ -43,7 +44,7 @@ class Stamps:
         step = usual_interval(self.offsets)
         if evident := unix_unit(self.origin, step):
             return evident
-        return 1.0 if step < 0.999 and not self._may_be_days(step) else None
+        return 1.0 if step < 0.999 and not (self.unknown_unit or self._may_be_days(step)) else None
 
     def _may_be_days(self, step: float) -> bool:
         if any(low <= self.origin < high for low, high in _DAY_NUMBERS):
@@ -68,6 +69,11 @@ class Stamps:
                 "or the heading 'time [hh:mm]' or 'time [mm:ss]'"
             )
         step = usual_interval(self.offsets)
+        if self.unknown_unit:
+            return (
+                f"{self.unknown_unit!r} is not a known unit of time. Give --time-unit, or a "
+                "heading such as 'time [ms]'"
+            )
         if step < 0.999:
             return (
                 "the times could be seconds, or days as a spreadsheet counts them. "

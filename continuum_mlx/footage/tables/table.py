@@ -85,7 +85,12 @@ def read_table(path: Path, is_key_column: Callable[[str], object]) -> Table:
 def read_head(path: Path, is_key_column: Callable[[str], object]) -> Table:
     """Read the first rows of a table of values. A row of units goes into the headings."""
     with open_text(path) as text:
-        lines = list(islice(text, HEAD_LINES))
+        lines: list[str] = []
+        filled = 0
+        # An animal may be out of view at first, so lines of empty cells do not count.
+        while filled < HEAD_LINES and len(lines) < MAX_LINES // 20 and (line := text.readline()):
+            lines.append(line)
+            filled += bool(line.strip(',;|" \t\n'))
     table = _table(path, lines, is_key_column, whole=False)
     if not table.header or len(table.rows) < 2 or not is_text(table.rows[0]):
         return table
@@ -198,15 +203,18 @@ def _find_header(
         for place, (line, row) in enumerate(rows):
             # Any sentence splits at its spaces, so there the next row has to line up.
             below = (other for _, other in islice(rows, place + 1, None) if other[0][:1] != "#")
-            if delimiter == SPACES and len(next(below, ())) != len(row):
+            following = next(below, [])
+            if delimiter == SPACES and len(following) != len(row):
                 continue
             words = [cell for cell in row if cell.lstrip("# ")[:1].isalpha()]
             has_key = any(map(is_key_column, words))
             spans = _filled_width(row) >= max(2, width)
-            has_values = any(map(cells.is_value, row))
             alone = len(row) == 1 and width == 1 and not _is_split_otherwise(lines)
-            named = any(map(cells.is_filled, words)) and not has_values and not values_above
-            if has_key or (named and (spans or alone)):
+            # Just above the values, a header may be too short, or have numbers as names.
+            tops = row[0][:1].isalpha() and not cells.is_value(row[0]) and cells.is_filled(row[0])
+            tops = tops and _filled_width(row) > 1 and any(map(cells.is_value, following[:1]))
+            named = any(map(cells.is_filled, words)) and not any(map(cells.is_value, row))
+            if has_key or (not values_above and (tops or (named and (spans or alone)))):
                 found.append(((spans, has_key, sum(map(bool, row))), (delimiter, line, row)))
             values_above += cells.is_value(row[0]) and _filled_width(row) >= width
             if values_above > 2:

@@ -20,6 +20,8 @@ SECONDS_IN = {
         60.0: "min mins minute minutes",
         3600.0: "h hr hrs hour hours",
         86400.0: "d day days",
+        604800.0: "week weeks",
+        31557600.0: "years",
     }.items()
     for spelling in spellings.split()
 }
