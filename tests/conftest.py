@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -43,20 +42,6 @@ def scan(request, monkeypatch):
     monkeypatch.setattr(backends, "self_check", lambda scan: None)
     backends._choose.cache_clear()
     return partial(selective_scan, backend=request.param)
-
-
-@pytest.fixture
-def use_library(monkeypatch):
-    """Run networks on "numpy", as a CPU does, or on "mlx", as a GPU does."""
-    chosen = {"numpy": backends.choose("cpu"), "mlx": backends.choose("auto")}
-    if chosen["mlx"].name == "cpu":
-        chosen["mlx"] = replace(chosen["mlx"], name="as if a GPU")
-    return lambda name: monkeypatch.setattr(backends, "choose", lambda _: chosen[name])
-
-
-@pytest.fixture(params=["numpy", "mlx"])
-def either_library(request, use_library):
-    use_library(request.param)
 
 
 @pytest.fixture

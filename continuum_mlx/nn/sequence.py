@@ -40,7 +40,7 @@ class State(NamedTuple):
 
     @property
     def seconds(self) -> np.ndarray:
-        return np.array(self.times).view(np.float64)
+        return np.array(self.times, order="C").view(np.float64)
 
 
 def _bits(*seconds: np.ndarray) -> mx.array:

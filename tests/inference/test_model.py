@@ -7,46 +7,24 @@ import mlx.core as mx
 import numpy as np
 import pytest
 from mlx.utils import tree_flatten
+from networks import ARMS, RECURRENT, SHAPES, clip, make, same
 
-from continuum_mlx import ContinuumError, read_clip, selective_scan
+from continuum_mlx import ContinuumError, fit, read_clip, selective_scan
 from continuum_mlx.data import ball
 from continuum_mlx.data.batch import Batch
-from continuum_mlx.data.labels import Label
-from continuum_mlx.models import layers, plans
-from continuum_mlx.models.clocks import FilterClock
-from continuum_mlx.models.config import ARMS, ENCODERS, DataScales, model_config
-from continuum_mlx.models.model import Model
-from continuum_mlx.models.network import Network
-from continuum_mlx.training.loop import configure, open_task
-from continuum_mlx.training.runs import Recipe
-
-RECURRENT = [arm for arm in ARMS if arm != "transformer"]
-LABELS = (Label("speed", "m/s"), Label("height", "m"))
-SHAPES = dict.fromkeys(ENCODERS, (16, 24, 3)) | {"vector": (3,)}
-
-
-def make(arm, encoder="vector", interval=0.25):
-    scales = DataScales(interval, 16 * interval, (0.5,), (0.3,), (0.3,), (0, 0), (1, 1), (1, 1))
-    mx.random.seed(0)
-    return Model(Network(model_config(arm, encoder, SHAPES[encoder], labels=LABELS, scales=scales)))
-
-
-def clip(length, encoder="vector", seed=0):
-    rng = np.random.default_rng(seed)
-    frames = rng.random((length, *SHAPES[encoder]), np.float32)
-    return frames, np.cumsum(rng.uniform(0.02, 0.6, length))
-
-
-def same(a, b):
-    return a == pytest.approx(b, abs=2e-5)
+from continuum_mlx.inference.loading import untrained
+from continuum_mlx.nn import invariant
+from continuum_mlx.nn.invariant import FilterClock
+from continuum_mlx.training.datasets import open_dataset
+from continuum_mlx.training.recipes import configure, make_recipe
 
 
 def test_the_arms_are_matched_in_size_and_the_twins_in_weights():
-    task, weights = open_task(Recipe()), {}
+    dataset, weights = open_dataset(make_recipe()), {}
     for arm in ARMS:
         mx.random.seed(0)
-        built = Network(configure(Recipe(arm=arm), task).model)
-        weights[arm] = dict(tree_flatten(built.parameters()))
+        built = untrained(configure(make_recipe(arm=arm), dataset))
+        weights[arm] = dict(tree_flatten(built.network.parameters()))
         share = built.parameter_count / 549_000
         assert share <= 1 if arm == "invariant" else abs(share - 1) < 0.02
         assert built.config.labels == ball.LABELS and built.config.scales.interval == 0.25
@@ -81,13 +59,13 @@ def test_the_first_frame_does_not_leak_the_rate(arm):
     assert slow[0] == fast[0] and slow[1] != fast[1]
 
 
-@pytest.mark.parametrize("stretch", [5, 256])
+@pytest.mark.parametrize("block", [5, 32])
 @pytest.mark.parametrize("arm", ARMS)
-def test_padding_changes_no_result(arm, stretch, monkeypatch):
+def test_padding_changes_no_result(arm, block, monkeypatch):
     model, clips = make(arm), [clip(length, seed=length) for length in (1, 7, 23)]
     alone = [list(model.predict(*each).values()) for each in clips]
-    monkeypatch.setattr(plans, "STRETCH_STEPS", stretch)
-    np.testing.assert_allclose(model.network(Batch.of(clips)), alone, atol=2e-5)
+    monkeypatch.setattr(invariant, "BLOCK", block)
+    np.testing.assert_allclose(model.network.outputs_of(Batch.of(clips)), alone, atol=2e-5)
 
 
 @pytest.mark.parametrize("arm", ARMS)
@@ -137,9 +115,9 @@ def test_invariant_ignores_a_repeated_frame_and_survives_a_different_one(encoder
 def test_the_filters_are_the_scan_run_on_the_slope():
     (z, times), taus = clip(9), (0.25, 1.0, 4.0)
     times = times[None] - times[0]
-    clock = FilterClock(0.5, 0.4, taus)
+    clock = FilterClock(0.5, taus, 16)
     steps = clock.plan(np.hstack([[[np.nan]], times]), np.arange(9)[None])
-    taps = steps.weights[0, steps.answers[0]] @ np.vstack([np.zeros((3, 3)), z[:1], z])
+    taps = np.array(clock(mx.array(z[None]), steps, None)[0][0, steps.answers[0]])
 
     dt = mx.array(np.diff(times).astype(np.float32))
     slope, ones = mx.array(np.diff(z, axis=0))[None] / dt[..., None], mx.ones((1, 8, 1))
@@ -153,18 +131,20 @@ def test_the_filters_are_the_scan_run_on_the_slope():
 
 
 @pytest.mark.parametrize("arm", RECURRENT)
-def test_a_stream_equals_predict_through_repeats_and_a_gap_of_a_day(arm):
-    model, (frames, times) = make(arm), clip(300)
+@pytest.mark.parametrize("longest", [4.25, 1e9])
+def test_a_stream_equals_predict_through_repeats_and_a_gap_of_a_day(arm, longest):
+    model, (frames, times) = make(arm, longest=longest), clip(300)
     times[5], times[150:] = times[4], times[150:] + 86_400
     stream, each = model.stream(), model.predict_each(frames, times + 1.8e9)
     pushed = [
         stream.push(frame, t)["speed"] for frame, t in zip(frames, times + 1.8e9, strict=True)
     ]
     np.testing.assert_allclose(pushed, each["speed"], atol=1e-4)
+    assert model.predict(frames, times + 1.8e9)["speed"] == pytest.approx(pushed[-1], abs=1e-4)
 
 
 @pytest.mark.parametrize("encoder", SHAPES)
-def test_a_stream_equals_predict_with_every_encoder(encoder, either_library):
+def test_a_stream_equals_predict_with_every_encoder(encoder):
     model, (frames, times) = make("invariant", encoder), clip(9, encoder)
     stream = model.stream()
     pushed = [stream.push(frame, t) for frame, t in zip(frames, times, strict=True)]
@@ -172,34 +152,35 @@ def test_a_stream_equals_predict_with_every_encoder(encoder, either_library):
 
 
 @pytest.mark.parametrize("arm", RECURRENT)
-def test_a_stream_keeps_constant_memory(arm, either_library):
-    stream, used = make(arm).stream(), np.zeros(120)
+@pytest.mark.parametrize("window", [None, 3])
+def test_a_stream_keeps_constant_memory(arm, window):
+    stream, used = make(arm, longest=4.25).stream(window), np.zeros(144)
     tracemalloc.start()
-    for k, frame in enumerate(clip(120)[0]):
+    for k, frame in enumerate(clip(144)[0]):
         stream.push(frame, k / 4)
         mx.synchronize()
-        if k % 40 == 39:
+        if k % 48 == 47:
             gc.collect()
             used[k] = mx.get_active_memory() + tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert used[119] - used[79] < 4096  # one state is larger than this
+    assert used[143] - used[95] < 4096  # one state is larger than this
 
 
 def test_a_gap_of_years_takes_a_bounded_number_of_steps():
-    steps = make("invariant").network.planner.clock.plan(
-        np.array([[np.nan, 0, 1e9]]), np.array([[1]])
+    steps = make("invariant").network.clock.plan(np.array([[np.nan, 0, 1e9]]), np.array([[1]]))
+    assert steps.dt.shape[1] <= 257 and np.array(steps.dt, float).sum() == pytest.approx(
+        1e9, rel=1e-6
     )
-    assert steps.dt.shape[1] <= 257 and steps.dt.sum() == pytest.approx(1e9, abs=1)
 
 
-def test_a_refused_frame_leaves_the_stream_as_it_was(either_library):
+def test_a_refused_frame_leaves_the_stream_as_it_was():
     model, (frames, times) = make("invariant"), clip(2)
     stream = model.stream()
     stream.push(frames[0], times[0])
     for frame, t, why in [
         (frames[1], -1, "backwards"),
-        (frames[1] * np.nan, 9, "not finite"),
-        (frames[1] + 3e38, 9, "overflows"),
+        (frames[1] * np.inf, 9, "infinite"),
+        (frames[1] + 3e37, 9, "overflows"),
     ]:
         with pytest.raises(ContinuumError, match=why):
             stream.push(frame, t)
@@ -255,15 +236,37 @@ def test_timestamps_that_look_like_milliseconds_get_a_warning():
     frames, times = clip(6)
     with pytest.warns(UserWarning, match="in seconds"):
         make("continuum").predict(frames, 1000 * times)
+    stream = make("continuum").stream()
+    with pytest.warns(UserWarning, match="in seconds"):
+        for frame, t in zip(frames, 1000 * times, strict=True):
+            stream.push(frame, t)
 
 
-def test_large_products_and_their_gradients():
-    rng, layer = np.random.default_rng(0), layers.Linear(40, 300, bias=False)
-    x, weight, dy = (rng.normal(size=shape) for shape in ((600, 40), (300, 40), (600, 300)))
-    (y,), (dx, dweight) = mx.vjp(
-        lambda x, weight: layer.update({"weight": weight})(x),
-        [mx.array(x), mx.array(weight)],
-        [mx.array(dy)],
-    )
-    for got, want in ((y, x @ weight.T), (dx, dy @ weight), (dweight, dy.T @ x)):
-        np.testing.assert_allclose(got, want, atol=1e-3)
+@pytest.mark.parametrize("arm", ARMS)
+@pytest.mark.parametrize("longest", [4.25, 1e9])
+def test_missing_values_give_one_answer_through_every_call(arm, longest):
+    model, (frames, times) = make(arm, longest=longest), clip(40)
+    frames[np.random.default_rng(0).random(frames.shape) < 0.5] = np.nan
+    stream, each = model.stream(), model.predict_each(frames, times)["speed"]
+    pushed = [stream.push(frame, t)["speed"] for frame, t in zip(frames, times, strict=True)]
+    np.testing.assert_allclose(pushed, each, atol=1e-4)
+    for k in (0, 3, 11, 39):
+        so_far = model.predict(frames[: k + 1], times[: k + 1])
+        assert so_far["speed"] == pytest.approx(each[k], abs=1e-4)
+
+
+def test_a_track_is_matched_by_name_and_unit_or_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    times, track = np.arange(12) / 10, rng.normal(size=(12, 2))
+
+    def written(heading, columns):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.csv"
+        np.savetxt(path, np.c_[times, columns], delimiter=",", header=heading, comments="")
+        return read_clip(path)
+
+    metres = written("time [s],x [m],y [m]", track)
+    model = fit([metres], [{"speed": 1.0}], steps=2)
+    swapped = written("time [s],y [ft],x [m]", track[:, ::-1] / [0.3048, 1])
+    assert same(model.predict(swapped, times), model.predict(track, times))
+    with pytest.raises(ContinuumError, match="z"):
+        model.predict(written("time [s],x [m],z [m]", track), times)

@@ -4,6 +4,8 @@ import csv
 import errno
 import io
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,20 +13,18 @@ import sys
 import time
 from pathlib import Path
 
-import mlx.core as mx
 import numpy as np
 import pytest
 from clips import write_video
+from networks import QUICK, weights
 
 from continuum_mlx import ContinuumError, load, read_clip
 from continuum_mlx.cli.main import main
-from continuum_mlx.training import descent, loop, runs, trainer
-
-QUICK = ("--steps", 4, "--batch-size", 4)
-
-
-def weights(folder, name=runs.WEIGHTS):
-    return {key: value.tolist() for key, value in mx.load(str(folder / name)).items()}
+from continuum_mlx.nn.heads import Heads
+from continuum_mlx.runs import folder as runs
+from continuum_mlx.training import loop, trainer
+from continuum_mlx.training.datasets import open_dataset
+from continuum_mlx.training.recipes import make_recipe
 
 
 @pytest.fixture(scope="module")
@@ -171,8 +171,7 @@ def test_a_run_is_never_replaced_unasked(trained, tracks, tmp_path, cli):
 
 
 @pytest.mark.filterwarnings("error")
-def test_training_that_overflows_stops(tmp_path, cli, use_library):
-    use_library("numpy")
+def test_training_that_overflows_stops(tmp_path, cli):
     options = ("--steps", 12, "--batch-size", 2, "--learning-rate", 10, "--out", tmp_path)
     assert "--overwrite" in cli("train", *options, status=1).err
 
@@ -183,7 +182,7 @@ def test_a_window_needs_two_frames(trained, tracks, cli):
 
 
 def fail_with_nan(monkeypatch):
-    monkeypatch.setattr(descent, "loss", lambda outputs, *_: outputs.sum() * np.nan)
+    monkeypatch.setattr(Heads, "loss", lambda self, outputs, *_: outputs.sum() * np.nan)
 
 
 def fail_with_a_full_disk(monkeypatch):
@@ -222,7 +221,7 @@ def test_a_fault_keeps_the_last_good_checkpoint(fail, message, tracks, tmp_path,
         (runs.WEIGHTS, lambda data: b"", "damaged"),
         (runs.CONFIG, lambda data: data[:50], "damaged"),
         (runs.CONFIG, lambda data: b'{"model_type": "llama"}', "not from a run"),
-        (runs.CONFIG, lambda data: data.replace(b'version": 1', b'version": 2'), "upgrade"),
+        (runs.CONFIG, lambda data: data.replace(b'version": ', b'version": 9'), "upgrade"),
         (runs.CONFIG, lambda data: data.replace(b'"depth": ', b'"depth": 1'), "does not fit"),
     ],
 )
@@ -238,3 +237,129 @@ def test_real_footage_trains_and_is_swept_by_dropping_frames(flies, tmp_path, cl
     cells = json.loads(cli("eval", tmp_path, "--data", flies / "test.csv", "--json").out)["cells"]
     assert [cell["fps"] for cell in cells if cell["schedule"] == "uniform"] == [2.5, 5, 12.5, 25]
     assert cells[0]["n"] == 80 and 20.6 < cells[0]["constant"]["mae"]["speed"] < 35
+
+
+def write_tracks(folder, rows):
+    """Each row is the times of a point that moves at a steady speed, which is its label."""
+    rng, lines = np.random.default_rng(0), ["clip,speed [m/s]"]
+    for i, times in enumerate(rows):
+        speed = rng.uniform(1, 5)
+        track = np.c_[times, rng.normal() + speed * np.minimum(times, 400)]
+        np.savetxt(folder / f"{i}.csv", track, "%.4f", ",", header="time [s],x", comments="")
+        lines.append(f"{i}.csv,{speed}")
+    (folder / "rows.csv").write_text("\n".join(lines))
+    return folder / "rows.csv"
+
+
+@pytest.mark.parametrize(
+    "odd", [np.r_[np.arange(20), 360_000 + np.arange(21)] / 10, np.arange(3001) / 10]
+)
+def test_one_odd_row_sets_no_scale_and_shrinks_no_batch(odd, tmp_path):
+    rows = [np.arange(41) / 10] * 60
+    recipe = make_recipe(str(write_tracks(tmp_path, [*rows[:7], odd, *rows[7:]])))
+    dataset, rng = open_dataset(recipe), np.random.default_rng(0)
+    scales = dataset.scales()
+    assert (scales.interval, scales.duration, scales.longest) == pytest.approx((0.1, 4, 4.25))
+    sizes = [dataset.sample(32, rng)[0].times.shape for _ in range(50)]
+    assert sizes.count((32, 41)) >= 45
+
+
+def test_overwriting_keeps_the_old_run_until_the_new_one_has_weights(
+    trained, tracks, tmp_path, cli, monkeypatch
+):
+    run, long = shutil.copytree(trained, tmp_path / "run"), [np.arange(5001) / 10] * 2
+    options = ("--out", run, "--overwrite", *QUICK)
+    refused = cli(
+        "train", "--data", write_tracks(tmp_path, long), "--arm", "transformer", *options, status=1
+    )
+    assert "line 2 has 5001 frames" in refused.err
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "SAVE_EVERY", 0)
+        patch.setattr(trainer.Trainer, "update", lambda self, step, _: 1 if step < 2 else np.nan)
+        cli("train", "--data", tracks / "test.csv", *options, status=1)
+    for name in (runs.CONFIG, runs.WEIGHTS, runs.CHECKPOINT):
+        assert (run / name).read_bytes() == (trained / name).read_bytes()
+
+
+@pytest.mark.parametrize("name", [runs.WEIGHTS, runs.CONFIG, runs.CHECKPOINT])
+def test_files_that_are_no_run_are_not_overwritten(name, tmp_path, cli):
+    (tmp_path / name).write_text('{"format_version": 1}')
+    assert "not from a run" in cli("train", "--out", tmp_path, "--overwrite", status=1).err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"format_version": 1}']
+
+
+def test_resuming_goes_by_the_clips_content(tmp_path, cli):
+    manifest, run = write_tracks(tmp_path, [np.arange(9) / 10] * 4), tmp_path / "run"
+    cli("train", "--data", manifest, "--out", run, *QUICK)
+    clip = tmp_path / "2.csv"
+    os.utime(clip, (1, 1))
+    cli("train", "--resume", "--out", run)
+    text = clip.read_text()
+    clip.write_text(text[:-2] + str(9 - int(text[-2])) + "\n")
+    os.utime(clip, (1, 1))
+    assert "2.csv changed" in cli("train", "--resume", "--out", run, status=1).err
+    typo = cli("train", "--resume", "--out", tmp_path / "rum", "--steps", 4, status=1)
+    assert "no run" in typo.err and not (tmp_path / "rum").exists()
+
+
+def test_train_says_how_it_took_each_column_and_when_it_learned_nothing(tmp_path, cli):
+    manifest = write_tracks(tmp_path, [np.arange(9) / 10] * 30)
+    printed = cli("train", "--data", manifest, "--out", tmp_path / "run", *QUICK).err
+    assert "speed [m/s]: a label" in printed and "x: a feature" in printed
+    assert "does not clearly beat a constant answer for speed" in printed
+    assert printed.count("step/s") <= 2
+
+
+def test_an_unfinished_run_is_said_to_be(tmp_path, cli):
+    run = Path(__file__).parents[1] / "stored_runs" / "1" / "invariant-keypoints"
+    write_video(tmp_path / "clip.mp4", np.arange(9) / 4)
+    assert "is unfinished" in cli("predict", run, tmp_path / "clip.mp4").err
+
+
+def test_a_read_only_run_is_evaluated(trained, tracks, cli, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
+    printed = cli("eval", trained, "--data", tracks / "test.csv")
+    assert "speed error" in printed.out and "read-only" in printed.err
+
+
+def test_eval_says_which_label_it_could_not_score(trained, tracks, cli):
+    renamed = tracks / "renamed.csv"
+    renamed.write_text((tracks / "test.csv").read_text().replace("heading", "course"))
+    printed = cli("eval", trained, "--data", renamed, "--json")
+    assert "no column for heading" in printed.err
+    assert json.loads(printed.out)["cells"][0]["n"] == 18  # two rows have no speed
+
+
+def test_a_long_clip_gets_the_mean_of_its_windows_and_says_so(trained, tmp_path, cli):
+    times = np.arange(121) / 10
+    speeds = np.where(times < 6, 2, 4)
+    # To and fro, so that the point stays where the training tracks were.
+    place = np.cumsum(speeds * np.where(times // 1.5 % 2, -0.1, 0.1))
+    path, plot = tmp_path / "long.csv", tmp_path / "trace.png"
+    np.savetxt(path, np.c_[times, place], "%.3f", ",", header="time [s],x", comments="")
+    printed = cli("predict", trained, path, "--plot", plot).out
+    assert float(printed.split()[2]) == pytest.approx(3, abs=0.5) and plot.exists()
+    assert re.search(r"speed is the mean over \d windows", printed)
+    (tmp_path / "test.csv").write_text("clip,speed [m/s]\nlong.csv,3\n")
+    cells = json.loads(cli("eval", trained, "--data", tmp_path / "test.csv", "--json").out)["cells"]
+    whole = max(cells, key=lambda cell: cell["fps"])
+    assert whole["mae"]["speed"] == pytest.approx(abs(float(printed.split()[2]) - 3), abs=1e-3)
+
+
+def test_a_window_takes_a_shorter_clip(trained, tracks, cli):
+    whole = json.loads(cli("predict", trained, tracks / "test0.csv", "--json").out)
+    (row,) = json.loads(cli("predict", trained, tracks / "test0.csv", "--json", "--window", 60).out)
+    assert row["speed"] == whole["speed"] and row["start"] == 0 and row["end"] < 3
+
+
+def test_details_have_intervals_and_probabilities(trained, tracks, cli):
+    clip = tracks / "test0.csv"
+    found = json.loads(cli("predict", trained, clip, "--json", "--details").out)
+    assert found["speed"]["low"] < found["speed"]["value"] < found["speed"]["high"]
+    assert 0.8 < found["heading"]["probabilities"]["right"] < 1
+    assert re.search(
+        r"m/s \(90%: .+\), heading right \(\d+%\)", cli("predict", trained, clip, "--details").out
+    )
+    assert "speed low [m/s]" in cli("predict", trained, clip, "--details", "--csv").out
+    cells = json.loads(cli("eval", trained, "--data", tracks / "test.csv", "--json").out)["cells"]
+    assert all(cell["coverage"]["speed"] >= 0.7 for cell in cells)

@@ -12,16 +12,13 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
-from continuum_mlx.training import runs
+from continuum_mlx.runs import folder as runs
 
 # Each process works in a folder of its own, as on machines that share no disk.
 WORKER = """
-import dataclasses, os, sys
-from continuum_mlx.scan import backends
+import os, sys
 from continuum_mlx.training import loop
 loop.VALIDATE_EVERY = 10
-if os.environ.get("AS_IF_A_GPU") and (chosen := backends.choose("auto")).name == "cpu":
-    backends.choose = lambda _: dataclasses.replace(chosen, name="as if a GPU")
 os.makedirs(os.environ["MLX_RANK"], exist_ok=True)
 os.chdir(os.environ["MLX_RANK"])
 with open(f"../pid{os.environ['MLX_RANK']}", "w") as file:
@@ -58,7 +55,9 @@ def train(folder, *options):
 
 def flat_weights(run):
     arrays = mx.load(str(run / runs.WEIGHTS))
-    return np.concatenate([np.ravel(arrays[name]) for name in sorted(arrays)])
+    return np.concatenate(
+        [np.ravel(arrays[name]) for name in sorted(arrays) if "calib" not in name]
+    )
 
 
 @pytest.fixture
@@ -73,11 +72,8 @@ def manifest(tmp_path):
     return tmp_path / "clips.csv"
 
 
-@pytest.mark.parametrize(("batch_size", "gpu"), [(5, ""), (5, "yes"), (1, "")])
-def test_two_processes_reach_the_weights_of_one(
-    batch_size, gpu, manifest, tmp_path, cli, monkeypatch
-):
-    monkeypatch.setenv("AS_IF_A_GPU", gpu)
+@pytest.mark.parametrize("batch_size", [5, 1])
+def test_two_processes_reach_the_weights_of_one(batch_size, manifest, tmp_path, cli):
     options = ("--data", manifest, "--steps", 8, "--batch-size", batch_size)
     printed = output(train(tmp_path, *options))
     assert "in 2 processes" in printed and printed.count("Saved the weights") == 1

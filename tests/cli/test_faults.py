@@ -12,12 +12,12 @@ import av
 import numpy as np
 import pytest
 from clips import add_silence, write_video
+from networks import QUICK, weights
 from PIL import Image
-from test_training import QUICK, weights
 
 from continuum_mlx import load
 from continuum_mlx.cli.main import main
-from continuum_mlx.training import runs
+from continuum_mlx.runs import folder as runs
 
 # Saves at every step, slowly enough that many kills land inside a save.
 ALWAYS_SAVING = """

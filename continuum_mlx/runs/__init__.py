@@ -1,0 +1,1 @@
+"""A run on disk: its format, and the migrations from earlier ones."""

@@ -1,0 +1,45 @@
+"""What a run's config.json holds."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from continuum_mlx.errors import ContinuumError
+
+if TYPE_CHECKING:  # so that `train --help` does not wait for MLX
+    from continuum_mlx.nn.config import ModelConfig
+
+WHOLE = {"steps": (1, 10**9), "seed": (0, 2**32 - 1), "batch_size": (1, 4096)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a run is trained. With the same data, it fixes every weight."""
+
+    data: str  # a built-in name or the path of a manifest; empty for arrays in memory
+    arm: str
+    learning_rate: float
+    encoder: str | None = None  # None: the one that suits the data
+    fps: float | None = None  # None: the data's own
+    steps: int = 3000
+    seed: int = 0
+    batch_size: int = 32
+    drop: float = 0.0  # the largest share of a training clip's frames that may be dropped
+    shorten: float = 0.0  # the largest share of a clip that is left for an early answer
+    augment: bool = True
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in WHOLE.items():
+            if not (isinstance(value := getattr(self, name), int) and low <= value <= high):
+                raise ContinuumError(f"{name} must be a whole number from {low} to {high:,}")
+        if not (0 < self.learning_rate < math.inf and 0 < (self.fps or 1) < math.inf):
+            raise ContinuumError("the learning rate and fps must be numbers above 0")
+        if not (0 <= self.drop < 1 and 0 <= self.shorten < 1):
+            raise ContinuumError("drop and shorten must be from 0 to below 1")
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    recipe: Recipe
+    model: "ModelConfig"
+    fingerprints: dict[str, str]  # of each part of the data; empty where they are not known
