@@ -15,9 +15,12 @@ import sys
 import time
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
 import av
 import numpy as np
-from measure import save
+
+from bench.report.results import save
 
 DROP_CHANCE = 0.4
 

@@ -4,21 +4,16 @@ python bench/gpu_counts.py    prints the table in docs/GPU.md
 """
 
 import math
+import sys
 from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 
+from bench.cuda.shapes import SHAPES, array_shapes
 from continuum_mlx.scan.gpu_plan import TILE, Launch, Plan, choose_segment_steps
-
-Shape = tuple[int, int, int, int]  # batch, length, channels, n
-SHAPES = (
-    (64, 16, 256, 16),
-    (32, 1024, 1024, 16),
-    (8, 4096, 1024, 64),
-    (4, 4096, 48, 4),
-    (1, 65_536, 256, 16),
-    (1, 1_000_000, 64, 16),
-)
 
 
 @dataclass
@@ -61,18 +56,6 @@ class Counter:
             counts.exps += thread_tiles * (defines["OWN_STATES"] * TILE + activations)
             counts.barriers += thread_tiles * kernel.body().count("BARRIER()")
         return outputs
-
-
-def array_shapes(batch: int, length: int, channels: int, n: int) -> dict[str, tuple[int, ...]]:
-    """The plan's arrays, with skip and gate."""
-    return {
-        **dict.fromkeys(("x", "delta", "gate"), (batch, length, channels)),
-        **dict.fromkeys(("B", "C"), (batch, length, n)),
-        "dt": (batch, length),
-        "A": (1, channels, n),
-        "state": (batch, channels, n),
-        "skip": (1, channels),
-    }
 
 
 def count(shape: tuple[int, int, int, int], platform: str) -> tuple[Plan, Counts, Counts]:

@@ -21,15 +21,16 @@ from pathlib import Path
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the card
 os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.9")
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
 import cupy
-import gpu_checks
-import gpu_peers
 import numpy as np
 import torch
-from gpu_counts import SHAPES, Shape, array_shapes
-from gpu_launch import both_passes, make_inputs, make_plan
-from tables import PASSES
 
+from bench.cuda import checks, peers
+from bench.cuda.launch import both_passes, make_inputs, make_plan
+from bench.cuda.shapes import SHAPES, Shape, array_shapes
+from bench.report.tables import PASSES
 from continuum_mlx.files import write_text
 
 UNTUNED = (  # no setting was chosen on these
@@ -113,18 +114,18 @@ def release_memory() -> None:
 
 
 def check_results() -> dict:
-    cases = gpu_checks.SMALL + gpu_checks.LARGE
+    cases = checks.SMALL + checks.LARGE
     with ThreadPoolExecutor() as pool:  # most of the time goes to compilers
-        check = partial(gpu_checks.check, judge=gpu_peers.float64_results)
+        check = partial(checks.check, judge=peers.float64_results)
         errors, found = zip(*pool.map(check, cases), strict=True)
     faults = [fault for some in found for fault in some]
     release_memory()
     if far_offsets := cupy.cuda.runtime.memGetInfo()[0] > FAR_OFFSETS_BYTES:
-        faults += gpu_checks.check_far_offsets()
+        faults += checks.check_far_offsets()
     if faults:
         sys.exit("\n".join(["The kernels are wrong:", *faults]))
     rows = [vars(case) | worst for case, worst in zip(cases, errors, strict=True)]
-    return {"cases": rows, "repeats": gpu_checks.REPEATS, "far_offsets": far_offsets}
+    return {"cases": rows, "repeats": checks.REPEATS, "far_offsets": far_offsets}
 
 
 def compile_all(build: Callable[[Shape], object], shapes: Sequence[Shape]) -> None:
@@ -158,8 +159,8 @@ def describe(row: dict) -> str:
     for which in PASSES:
         ours, limit = row["ours"][which]["gpu"], row["limit"][which]
         lines.append(f"  {which}: {ours * 1e3:.3f} ms, {limit / ours:.0%} of the limit")
-        peers = sorted((t[which]["gpu"], name) for name, t in row["peers"].items() if which in t)
-        lines += [f"    {name}: {t * 1e3:.3f} ms, {t / ours:.2f}x our time" for t, name in peers]
+        timed = sorted((t[which]["gpu"], name) for name, t in row["peers"].items() if which in t)
+        lines += [f"    {name}: {t * 1e3:.3f} ms, {t / ours:.2f}x our time" for t, name in timed]
     lines += [f"  {name} stopped: {reason}" for name, reason in row["unrun"].items()]
     return "\n".join(lines)
 
@@ -175,22 +176,22 @@ def main() -> None:
     print(f"{card}: results match float64, with the same bits in {checks['repeats']} runs")
     if args.check_only:
         return
-    if gpu_peers.jax.default_backend() != "gpu":
+    if peers.jax.default_backend() != "gpu":
         sys.exit("JAX is not using the GPU, so it would be no fair peer: install its CUDA build")
 
-    shapes, peers = SHAPES[:2] if args.quick else SHAPES + UNTUNED, gpu_peers.installed()
+    shapes, installed = SHAPES[:2] if args.quick else SHAPES + UNTUNED, peers.installed()
     release_memory()
     compile_all(lambda shape: len(both_passes(make_plan(make_inputs(shape)))), shapes)
-    rates, absent = card_rates(), [name for name in gpu_peers.OPTIONAL if name not in peers]
+    rates, absent = card_rates(), [name for name in peers.OPTIONAL if name not in installed]
     print(f"measured limits: {rates['bytes'] / 1e9:.0f} GB/s, {rates['exps'] / 1e9:.0f} G exps/s")
     print(f"peers not installed: {', '.join(absent) or 'none'}")
     rows = [time_ours(shape, rates) for shape in shapes]
-    report = {"hardware": card, "versions": gpu_peers.versions(), "not_installed": absent}
+    report = {"hardware": card, "versions": peers.versions(), "not_installed": absent}
     report |= {"checks": checks, "rates": rates, "shapes": rows}
-    for name, peer in peers.items():
+    for name, peer in installed.items():
         print(f"timing {name}", flush=True)
-        if name in gpu_peers.JAX_SCANS:
-            compile_all(partial(gpu_peers.jax_compiled, name), shapes)
+        if name in peers.JAX_SCANS:
+            compile_all(partial(peers.jax_compiled, name), shapes)
         for row in rows:
             time_peer(name, peer, row)
         if args.json:  # after each peer, since a fault in the next would end the process

@@ -11,18 +11,20 @@ from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
 
-import numpy as np
-from graft_text_control import TextControl
-from measure import save
-from tqdm import tqdm
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from continuum_mlx.data import ball
-from continuum_mlx.errors import ContinuumError
-from continuum_mlx.files import write_text
+import numpy as np
 from continuum_mlx.models.outputs import decode
 from continuum_mlx.training.ball_task import BallEpisodes
 from continuum_mlx.training.runs import read_config
 from continuum_mlx.training.task import Cell
+from tqdm import tqdm
+
+from bench.report.results import save
+from bench.studies.graft_text_control import TextControl
+from continuum_mlx.data import ball
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.files import write_text
 from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL
 from continuum_mlx.vlm.graft import PROJECTOR, RUN, Graft
 from continuum_mlx.vlm.graft_training import train_graft

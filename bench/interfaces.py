@@ -19,9 +19,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from measure import in_fresh_process, save
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from continuum_mlx.models.config import ARMS
+from bench.report.results import save
+from bench.speed.measure import in_fresh_process
+from continuum_mlx.presets import PRESETS
 
 Found = dict[str, Any]
 COMMAND = (sys.executable, "-m", "continuum_mlx")
@@ -86,7 +88,7 @@ def generate(folder: Path) -> Iterator[Found]:
 
 
 def step(folder: Path) -> Iterator[Found]:
-    for arm in ARMS:
+    for arm in PRESETS:
         names = ("ours", "pytorch", "jax", "stock") if arm in ARMS_WITH_PEERS else ("ours",)
         contenders = {who: partial(job, "step", who, arm) for who in names}
         if "stock" in names:  # slow, and too far behind for the rounds to matter

@@ -5,19 +5,22 @@ python bench/other_durations.py    after bench/grid.py; writes results/other_dur
 A model can be flat across rates without knowing time, by dividing the path that it sees by 4 s.
 """
 
+import sys
 from pathlib import Path
 
-import numpy as np
-from measure import save
-from scores import summary
-from studies import registered
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
+import numpy as np
+from continuum_mlx.training.protocol import STREAMS, TRAINING
+
+from bench.report.results import save
+from bench.studies.jobs import registered
+from bench.studies.scores import summary
 from continuum_mlx import load
 from continuum_mlx.data import ball
 from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.schedules import capture_times
 from continuum_mlx.training.evaluate import predictions
-from continuum_mlx.training.protocol import STREAMS, TRAINING
 
 DURATIONS, EPISODES = (2, 4, 8), 200
 

@@ -5,17 +5,21 @@ tests/test_docs.py fails if a page is out of date.
 """
 
 import re
+import sys
 from pathlib import Path
 
-import default_tables
-import gpu_tables
-import grid_pages
-import interface_tables
-import speed_tables
-import vlm_tables
-from plots import plot_scan
-from tables import RESULTS, ROOT, result
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from bench.report import (
+    default_tables,
+    gpu_tables,
+    grid_pages,
+    interface_tables,
+    speed_tables,
+    vlm_tables,
+)
+from bench.report.plots import plot_scan
+from bench.report.results import RESULTS, ROOT, result
 from continuum_mlx.files import write_text
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,14 +9,19 @@ import json
 import math
 import statistics
 import subprocess
+import sys
+from pathlib import Path
 from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import continuum_mlx  # noqa: F401 (before NumPy, as in the command line)
 
 # isort: split
-import scan_contenders
-from measure import in_fresh_process, median_seconds, peak_megabytes, save
-from tables import PASSES
+from bench.report.results import save
+from bench.report.tables import PASSES
+from bench.speed import scan_contenders
+from bench.speed.measure import in_fresh_process, median_seconds, peak_megabytes
 
 # (batch, length, channels, n)
 QUICK = [(32, 16, 256, 16), (8, 96, 256, 16), (2, 2048, 256, 16)]
@@ -69,7 +74,7 @@ def race(shape: tuple[int, ...], names: list[str], case: str = "usual") -> Row:
             continue
         try:
             jobs = [[name, variant, shape, case] for variant in range(len(contender.variants))]
-            rows = [in_fresh_process(__file__, job) for job in jobs]
+            rows = [in_fresh_process("bench.scan_speed", job) for job in jobs]
         except subprocess.CalledProcessError:
             if contender.ours:
                 raise
@@ -119,7 +124,7 @@ def main() -> None:
     report["lengths"] = [race(shape, [ours]) for shape in LENGTHS]
     report["decays"] = [race(QUICK[-1], [ours], case) for case in DECAYS]
     if ours == "cpu":
-        from cpu_limits import limits
+        from bench.speed.cpu_limits import limits
 
         report["limits"] = limits()
     save(f"scan_speed_{ours}", report, "mlx", *["jax"] * ("JAX lax.scan" in peers))

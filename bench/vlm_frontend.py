@@ -11,12 +11,14 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-from measure import save
-from tqdm import tqdm
-from vlm_episodes import CONDITIONS, K, draw
-from vlm_statistics import analyse
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
+import numpy as np
+from tqdm import tqdm
+
+from bench.report.results import save
+from bench.studies.vlm_episodes import CONDITIONS, K, draw
+from bench.studies.vlm_statistics import analyse
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.files import write_text
 from continuum_mlx.vlm.frontend import VisionLanguageModel

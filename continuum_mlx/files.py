@@ -27,6 +27,6 @@ def write_text(path: Path, text: str) -> None:
 
 
 def data_folder(name: str) -> Path:
-    """`kernels` or `protocol`: inside the package in a wheel, beside it in a checkout."""
+    """Such as `kernels`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parent / name

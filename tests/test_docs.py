@@ -5,12 +5,12 @@ import shlex
 import shutil
 from pathlib import Path
 
-import grid_pages
 import numpy as np
-import publish
 import pytest
 from clips import write_video
 
+from bench import publish
+from bench.report import grid_pages
 from continuum_mlx.footage.manifests.manifest import read_manifest
 
 ROOT = Path(__file__).parents[1]

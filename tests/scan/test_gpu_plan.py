@@ -1,6 +1,5 @@
 """The launch plan, the graph that MLX builds from it, and the CUDA build. No kernel runs here."""
 
-import importlib
 import io
 import re
 import shutil
@@ -13,6 +12,7 @@ import numpy as np
 import oracle
 import pytest
 
+from bench import gpu_counts
 from continuum_mlx.scan import gpu
 from continuum_mlx.scan.gpu_plan import SETTINGS, TILE, Plan, choose_segment_steps
 
@@ -20,22 +20,16 @@ ROOT = Path(__file__).parents[2]
 platforms = pytest.mark.parametrize("platform", ["metal", "cuda"])
 
 
-@pytest.fixture
-def gpu_counts(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    return importlib.import_module("gpu_counts")
-
-
 @platforms
 @pytest.mark.parametrize("shape", [(1, 1, 8, 4), (1, 127, 48, 16), (64, 65_536, 1024, 16)])
-def test_short_or_wide_work_is_one_launch(gpu_counts, shape, platform):
+def test_short_or_wide_work_is_one_launch(shape, platform):
     _, forward, _ = gpu_counts.count(shape, platform)
     assert (forward.launches, forward.scratch) == (1, 0)
 
 
 @platforms
 @pytest.mark.parametrize(("channels", "n"), [(1, 1), (48, 4), (256, 16), (1000, 64)])
-def test_one_long_clip_fills_the_gpu(gpu_counts, channels, n, platform):
+def test_one_long_clip_fills_the_gpu(channels, n, platform):
     plan, _, _ = gpu_counts.count((1, 1_000_000, channels, n), platform)
     assert plan.groups * plan.simds("forward") >= SETTINGS[platform].busy_simds
 
@@ -47,7 +41,7 @@ def test_segments_are_whole_tiles(platform):
 
 
 @platforms
-def test_work_and_memory_are_linear_in_length(gpu_counts, platform):
+def test_work_and_memory_are_linear_in_length(platform):
     _, *short = gpu_counts.count((1, 10_000, 64, 16), platform)
     _, *long = gpu_counts.count((1, 1_000_000, 64, 16), platform)
     for few, many in zip(short, long, strict=True):
@@ -56,7 +50,7 @@ def test_work_and_memory_are_linear_in_length(gpu_counts, platform):
             assert getattr(many, quantity) <= 100 * getattr(few, quantity), quantity
 
 
-def test_the_docs_hold_the_current_counts(gpu_counts):
+def test_the_docs_hold_the_current_counts():
     assert gpu_counts.table() in (ROOT / "docs" / "GPU.md").read_text(encoding="utf-8")
 
 
@@ -92,7 +86,7 @@ def test_transforms_accept_the_real_kernel_primitive(transform):
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 @pytest.mark.parametrize(("n", "dtype", "extras"), [(3, "float16", False), (64, "bfloat16", True)])
-def test_the_cuda_build_compiles_without_spills(gpu_counts, tmp_path, n, dtype, extras):
+def test_the_cuda_build_compiles_without_spills(tmp_path, n, dtype, extras):
     shapes = gpu_counts.array_shapes(1, 64, 8, n)
     arrays = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
     arrays["reset"] = arrays["dt"] > 0

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from continuum_mlx.training.ball_task import BallEpisodes, BallTask
+from continuum_mlx.training.task import Cell
 
 from continuum_mlx.data import ball
 from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.schedules import SCHEDULES, capture_times
 from continuum_mlx.data.windows import sliding_windows
-from continuum_mlx.training.ball_task import BallEpisodes, BallTask
-from continuum_mlx.training.task import Cell
 
 
 def rng(seed=0):

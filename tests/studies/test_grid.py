@@ -5,25 +5,24 @@ import subprocess
 import sys
 from pathlib import Path
 
-import claims
 import numpy as np
 import pytest
-import scores
-import studies
-import tracker
-from tables import result
-from test_team import launch, output
+from test_distributed import launch, output
 
+from bench.report.results import result
+from bench.studies import claims, scores, tracker
+from bench.studies.jobs import GRID, OFF_GRID, STUDIES
+from bench.studies.protocol import TRAINING
 from continuum_mlx.data import ball
-from continuum_mlx.training.ball_task import BallEpisodes
-from continuum_mlx.training.protocol import TRAINING
-from continuum_mlx.training.task import Cell
+from continuum_mlx.data.ball_dataset import BallEpisodes
+from continuum_mlx.data.dataset import Capture
+from continuum_mlx.runs.config import Recipe
 
-GRID = Path(__file__).parents[2] / "bench" / "grid.py"
+COMMAND = Path(__file__).parents[2] / "bench" / "grid.py"
 
 
 def smoke(folder, *studies):
-    command = [sys.executable, GRID, *studies, "--smoke", "--runs", folder]
+    command = [sys.executable, COMMAND, *studies, "--smoke", "--runs", folder]
     subprocess.run(command, check=True)
 
 
@@ -44,18 +43,18 @@ def test_the_smoke_run_writes_every_page_then_resumes_and_is_shared_out(tmp_path
         shutil.rmtree(folder)
     (results / "grid_mixed.json").unlink()
     stamps = [(folder / "weights.safetensors").stat().st_mtime_ns for folder in (done, untested)]
-    printed = output(launch(tmp_path, GRID, "mixed", "--smoke", "--runs", tmp_path))
+    printed = output(launch(tmp_path, COMMAND, "mixed", "--smoke", "--runs", tmp_path))
     assert printed.count("Wrote") == 1, printed
     assert result("grid_mixed", results)["rows"] == mixed["rows"]
     assert stamps == [(f / "weights.safetensors").stat().st_mtime_ns for f in (done, untested)]
 
 
-@pytest.mark.parametrize("study", studies.STUDIES)
+@pytest.mark.parametrize("study", STUDIES)
 def test_the_published_results_are_from_full_runs(study):
-    report, jobs = result(f"grid_{study}"), studies.STUDIES[study]()
+    report, jobs = result(f"grid_{study}"), STUDIES[study]()
     assert report["episodes"] == 1000
-    assert {key: run["recipe"] for key, run in report["runs"].items()} == {
-        job.key: vars(job.recipe) for job in jobs
+    assert {key: Recipe(**run["recipe"]) for key, run in report["runs"].items()} == {
+        job.key: job.recipe for job in jobs
     }
 
 
@@ -90,11 +89,11 @@ def test_each_claim_is_missed_by_its_own_cells_alone(change, missed):
             means[change[3]] = change[4]
         return {"schedule": schedule, "fps": fps} | {k: {"mean": v} for k, v in means.items()}
 
-    cells = studies.GRID + studies.OFF_GRID
+    cells = GRID + OFF_GRID
     rows = {arm: [cell(arm, *each) for each in cells] for arm in TRAINING["arms"]}
     assert [claim.number for claim in claims.judge(rows) if not claim.met] == missed
 
 
 def test_the_tracker_recovers_the_true_motion():
-    batch, targets = next(BallEpisodes(50, "validation").examples(Cell("bursty", 4)))
+    batch, targets = next(BallEpisodes(50, "validation").batches(Capture("bursty", 4)))
     assert (np.abs(tracker.track(batch) - targets).mean(axis=0) / ball.RANGES < 0.002).all()

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tables import measured_on, result, table, verdict
+from bench.report.results import result
+from bench.report.tables import measured_on, table, verdict
 
 INPUTS = {
     "scan": "(batch, length, channels, n)",

@@ -1,17 +1,9 @@
 """Markdown tables from the JSON in results/."""
 
-import json
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "results"
 PASSES = ("forward", "both")  # of the scan
-
-
-def result(name: str, folder: Path = RESULTS) -> Any:
-    return json.loads((folder / f"{name}.json").read_text())
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

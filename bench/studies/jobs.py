@@ -4,13 +4,15 @@ from dataclasses import dataclass, field, replace
 from itertools import product, starmap
 from typing import Any
 
-from continuum_mlx.models.config import INVARIANT_SIZE
-from continuum_mlx.training.protocol import TEST, TRAINING
-from continuum_mlx.training.runs import Recipe
-from continuum_mlx.training.task import Cell
+from bench.studies.protocol import TEST, TRAINING
+from continuum_mlx.data.dataset import Capture
+from continuum_mlx.presets import PRESETS
+from continuum_mlx.runs.config import Recipe
+from continuum_mlx.training.recipes import make_recipe
 
-GRID = tuple(starmap(Cell, product(TEST["schedules"], TEST["fps"])))
-OFF_GRID = tuple(starmap(Cell, product(TEST["schedules"], TEST["off_grid_fps"])))
+INVARIANT_SIZE = {name: PRESETS["invariant"].options[name] for name in ("width", "channels", "n")}
+GRID = tuple(starmap(Capture, product(TEST["schedules"], TEST["fps"])))
+OFF_GRID = tuple(starmap(Capture, product(TEST["schedules"], TEST["off_grid_fps"])))
 PENDULUM_ARMS = ("continuum", "status_quo")  # on validation, the first also beats invariant
 
 
@@ -22,7 +24,7 @@ class Job:
     name: str
     recipe: Recipe
     rows: dict[str, str]
-    cells: tuple[Cell, ...] = GRID
+    cells: tuple[Capture, ...] = GRID
     model_changes: dict[str, Any] = field(default_factory=dict)
     episodes: int = TEST["episodes"]
 
@@ -37,7 +39,8 @@ class Job:
 
 
 def _budgeted(arm: str, **options: Any) -> Recipe:
-    return Recipe.with_defaults(arm=arm, steps=TRAINING["steps"], **options)
+    """As registered: with no early answers, which the default `invariant` also trains on."""
+    return make_recipe(arm=arm, steps=TRAINING["steps"], shorten=0, **options)
 
 
 def registered() -> list[Job]:
@@ -89,7 +92,7 @@ def mixed() -> list[Job]:
 
 def pendulum() -> list[Job]:
     def job(name: str, title: str, **options: Any) -> Job:
-        recipe = Recipe.with_defaults(data="pendulum", **options)
+        recipe = make_recipe("pendulum", shorten=0, **options)
         return Job("pendulum", name, recipe, {title: recipe.arm})
 
     return [

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from continuum_mlx.data import ball
-from continuum_mlx.training.task import Cell
+from continuum_mlx.data.dataset import Capture
 
 RESAMPLES = 2000
 Answers = dict[str, list[np.ndarray]]  # for each row and each of its seeds, (cells, episodes, ...)
@@ -24,7 +24,7 @@ def summary(values: np.ndarray) -> dict[str, Any]:
     return {name: np.round(figure, 7).tolist() for name, figure in figures.items()}
 
 
-def ball_rows(answers: Answers, targets: np.ndarray, cells: Sequence[Cell]) -> dict[str, Any]:
+def ball_rows(answers: Answers, targets: np.ndarray, cells: Sequence[Capture]) -> dict[str, Any]:
     def scored(predicted: np.ndarray) -> dict[str, Any]:
         errors = np.abs(predicted - targets) / ball.RANGES
         right = ball.speed_class(predicted[..., 0]) == ball.speed_class(targets[:, 0])

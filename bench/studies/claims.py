@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from continuum_mlx.training.protocol import SETTINGS, TEST, TRAINING
+from bench.studies.protocol import SETTINGS, TEST, TRAINING
 
 CRITERIA, HOME = SETTINGS["criteria"], TRAINING["fps"]
 EVERY_RATE = TEST["fps"] + TEST["off_grid_fps"]

@@ -4,8 +4,8 @@ from functools import cache
 
 import cupy
 import numpy as np
-from gpu_counts import Shape, array_shapes
 
+from bench.cuda.shapes import Shape, array_shapes
 from continuum_mlx.scan.gpu_plan import Launch, Plan, Run, choose_segment_steps
 from continuum_mlx.scan.gpu_source import Kernel
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tables import measured_on, result, table, verdict
+from bench.report.results import result
+from bench.report.tables import measured_on, table, verdict
 
 
 def _sweep(

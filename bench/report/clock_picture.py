@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
-
-from continuum_mlx.data import ball
 from continuum_mlx.models.clocks import FilterClock
 from continuum_mlx.models.config import ModelConfig
 from continuum_mlx.models.plans import TICK_PHASE
+from matplotlib.figure import Figure
+
+from continuum_mlx.data import ball
 
 INTERVAL, TAU = 0.25, 0.25  # seconds: of the training frames, and of one state of `continuum`
 STYLES = {4: ("tab:blue", 9), 7: ("tab:orange", 6), 24: ("tab:green", 3)}

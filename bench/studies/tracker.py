@@ -4,10 +4,14 @@ It is told what the networks must learn: that there is one bright ball, which ke
 where the walls are.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from continuum_mlx.data import ball
+from continuum_mlx.data.ball_dataset import BallEpisodes
 from continuum_mlx.data.batch import Batch
+from continuum_mlx.data.dataset import Capture
 
 THRESHOLD = 0.15  # well above the frames' noise
 
@@ -50,3 +54,9 @@ def track(batch: Batch) -> np.ndarray:
         ]
     )
     return ball.Episodes(fits[..., 0], fits[..., 1]).targets.clip(max=ball.DURATION)
+
+
+def track_episodes(count: int, cells: Sequence[Capture]) -> np.ndarray:
+    """(cells, episodes, 2), for the first `count` test episodes."""
+    episodes = BallEpisodes(count)
+    return np.stack([np.concatenate([track(b) for b, _ in episodes.batches(c)]) for c in cells])

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tables import RESULTS, result, table, verdict, versions
+from bench.report.results import RESULTS, result
+from bench.report.tables import table, verdict, versions
 
 GRAFT_ROWS = {
     "graft, training wordings": "Graft on `{run}`, training wordings",

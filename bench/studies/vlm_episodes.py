@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from continuum_mlx.data import ball
+from continuum_mlx.data.dataset import STREAMS
 from continuum_mlx.data.schedules import capture_times
 from continuum_mlx.footage.sampling import overlay, pick_frames
-from continuum_mlx.training.protocol import STREAMS
 
 K, SIDE, FRAMES = 6, 512, 121
 LOCAL_SPEEDS, ROAMING_EXTENT = (0.02, 0.06), 0.5

@@ -14,12 +14,13 @@ import continuum_mlx
 
 # isort: split
 import numpy as np
-from measure import median_seconds, peak_megabytes
+
+from bench.speed.measure import median_seconds, peak_megabytes
 
 
 def scan(contender: str, shape: list[int]) -> dict[str, float]:
     """The first call includes the imports and, for JAX, compiling. Later ones are warm."""
-    import scan_contenders
+    from bench.speed import scan_contenders
 
     inputs, start = scan_contenders.make_inputs(shape), time.perf_counter()
     variants = [partial(scan_contenders.ours, "auto")]
@@ -41,8 +42,9 @@ def generate(contender: str, clips: int) -> dict[str, float]:
 
 
 def trainer_of(arm: str, clips: int = 32) -> Any:
-    from continuum_mlx.training.loop import Trainer, configure, open_task
     from continuum_mlx.training.runs import Recipe
+
+    from continuum_mlx.training.loop import Trainer, configure, open_task
 
     recipe = Recipe.with_defaults(arm=arm, batch_size=clips)
     task = open_task(recipe)
@@ -53,6 +55,7 @@ def step(contender: str, arm: str, clips: int, budget: float = 1.5) -> dict[str,
     """Forward, backward and the optimiser, on a batch that is ready."""
     if contender == "stock":
         from continuum_mlx.models import layers
+
         from continuum_mlx.scan import backends
 
         layers.uses_numpy = lambda: False
@@ -61,7 +64,7 @@ def step(contender: str, arm: str, clips: int, budget: float = 1.5) -> dict[str,
     data = trainer.draw(0)
     update = lambda: trainer.update(next(steps), data)  # noqa: E731
     if contender in ("pytorch", "jax"):
-        import step_peers
+        from bench.speed import step_peers
 
         update = getattr(step_peers, contender)(*_for_a_peer(trainer.network(), data))
     return {
@@ -92,9 +95,8 @@ def products(arm: str, clips: int) -> dict[str, float]:
 def _for_a_peer(network: Any, data: dict[str, Any]) -> list[dict[str, np.ndarray]]:
     import mlx.core as mx
     import mlx.nn as nn
-    from mlx.utils import tree_flatten
-
     from continuum_mlx.models.encoders import moments
+    from mlx.utils import tree_flatten
 
     config, (stretch,) = network.config, data["stretches"]
     inputs = stretch | {"targets": data["targets"], "moments": moments(16, 16)}
@@ -137,7 +139,7 @@ def push(arm: str, frames: int) -> dict[str, float]:
 
 
 def read(contender: str, clip: str) -> dict[str, float]:
-    from read_speed import count, plain_loop
+    from bench.speed.video import count, plain_loop
 
     if contender == "ours":
         return {"seconds": median_seconds(lambda: count(continuum_mlx.read_clip(clip).frames()))}
@@ -146,7 +148,7 @@ def read(contender: str, clip: str) -> dict[str, float]:
 
 
 def clips(folder: str, durations: list[int]) -> dict[str, list[str]]:
-    from read_speed import make_clip
+    from bench.speed.video import make_clip
 
     return {"paths": [str(make_clip(Path(folder), 270, 480, seconds)) for seconds in durations]}
 

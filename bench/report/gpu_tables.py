@@ -4,7 +4,8 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tables import PASSES, result, shape_of, table, versions
+from bench.report.results import result
+from bench.report.tables import PASSES, shape_of, table, versions
 
 SPEEDUP_GOAL, LIMIT_GOAL = 2, 1 / 3
 
@@ -80,7 +81,7 @@ def gpu_shapes() -> str:
     )
 
 
-def gpu_peers() -> str:
+def peers() -> str:
     shapes = result("gpu_cuda")["shapes"]
     names = list(shapes[0]["peers"])
     rows = [
@@ -101,5 +102,5 @@ def gpu_errors() -> str:
 
 
 BLOCKS: dict[str, Callable[[], str]] = {
-    block.__name__: block for block in (gpu_targets, gpu_shapes, gpu_peers, gpu_errors)
+    block.__name__: block for block in (gpu_targets, gpu_shapes, peers, gpu_errors)
 }

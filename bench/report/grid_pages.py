@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from claims import HOME, figure, judge
-from plots import TITLES, plot_study
-from tables import RESULTS, measured_on, result, table, verdict
-
+from bench.report.plots import TITLES, plot_study
+from bench.report.results import RESULTS, result
+from bench.report.tables import measured_on, table, verdict
+from bench.studies.claims import HOME, figure, judge
+from bench.studies.protocol import MIXED, TEST
 from continuum_mlx.files import write_text
-from continuum_mlx.training.protocol import MIXED, TEST
 
 # Quoted from the earlier study that the protocol names, not rerun: speed error and accuracy at
 # each uniform rate, and accuracy on bursty 24 fps after training at mixed rates.
@@ -168,7 +168,8 @@ def _ablations(report: Any, full: list[Any]) -> Iterator[str]:
         "With no derivative filters, the features are joined by straight lines and read at the "
         "ticks. With no fixed clock, the filters are read at the frames. An arm that is equipped "
         "alike has the encoder, size, frame dropping and pixel noise of "
-        "`invariant`. The [tracker](../bench/tracker.py) learns nothing, and is told the physics."
+        "`invariant`. The [tracker](../bench/studies/tracker.py) learns nothing, and is told the "
+        "physics."
     )
 
 

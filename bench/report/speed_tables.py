@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from tables import PASSES, measured_on, result, shape_of, table, verdict
+from bench.report.results import result
+from bench.report.tables import PASSES, measured_on, shape_of, table, verdict
 
 LARGE = 1_000_000  # state elements
 

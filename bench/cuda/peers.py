@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-from gpu_counts import Shape, array_shapes
 from torch.nn.functional import silu, softplus
+
+from bench.cuda.shapes import Shape, array_shapes
 
 Calls = tuple[Callable[[], object], Callable[[], object]]
 Inputs = dict[str, cupy.ndarray]

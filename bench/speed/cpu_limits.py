@@ -1,9 +1,9 @@
 """The two limits of the CPU scan: the machine's multipliers, and MLX's cost for any call."""
 
 import mlx.core as mx
-from measure import median_seconds
 from numba import njit
 
+from bench.speed.measure import median_seconds
 from continuum_mlx.scan.simd import LANES, fma, splat, total
 from continuum_mlx.scan.threads import share_out, thread_count
 

@@ -1,0 +1,1 @@
+"""The benchmarks and studies. Each file at this level is a command."""

@@ -1,0 +1,1 @@
+"""From the JSON in results/ to tables, plots and pages."""

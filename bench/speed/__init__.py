@@ -1,0 +1,1 @@
+"""Timing, and the peers that the package is timed beside."""

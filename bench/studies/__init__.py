@@ -1,0 +1,1 @@
+"""What the studies train and test, and how they are scored."""
