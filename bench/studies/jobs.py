@@ -32,6 +32,10 @@ class Job:
     def key(self) -> str:
         return f"{self.study}/{self.name}-{self.recipe.seed}"
 
+    def matches(self, recorded: dict[str, Any]) -> bool:
+        """Whether a run with this recorded recipe is this job. Not every record has `shorten`."""
+        return make_recipe(**{"shorten": 0} | recorded) == self.recipe
+
     def shrunk(self) -> "Job":
         """Enough to see that everything runs."""
         recipe = replace(self.recipe, steps=2, batch_size=2)

@@ -22,7 +22,6 @@ from continuum_mlx.files import atomic_path, write_text
 from continuum_mlx.inference.loading import untrained
 from continuum_mlx.inference.model import Model
 from continuum_mlx.presets import PRESETS
-from continuum_mlx.runs.config import Recipe
 from continuum_mlx.training.distributed import World
 from continuum_mlx.training.evaluate import predictions
 from continuum_mlx.training.stored_training import train
@@ -39,7 +38,7 @@ def answers(jobs: list[Job], root: Path) -> list[bytes]:
             np.savez(scratch, facts=json.dumps(facts[key]), **arrays)
     saved = [(root / job.key / ANSWERS).read_bytes() for job in jobs]
     for job, content in zip(jobs, saved, strict=True):
-        if Recipe(**json.loads(str(np.load(io.BytesIO(content))["facts"]))["recipe"]) != job.recipe:
+        if not job.matches(json.loads(str(np.load(io.BytesIO(content))["facts"]))["recipe"]):
             raise ContinuumError(f"{root / job.key} was trained with other settings: move it away")
     return saved
 

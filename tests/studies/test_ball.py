@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from continuum_mlx.training.ball_task import BallEpisodes, BallTask
-from continuum_mlx.training.task import Cell
 
 from continuum_mlx.data import ball
+from continuum_mlx.data.ball_dataset import BallDataset, BallEpisodes
 from continuum_mlx.data.batch import Batch
+from continuum_mlx.data.dataset import STREAMS, Capture
 from continuum_mlx.data.schedules import SCHEDULES, capture_times
 from continuum_mlx.data.windows import sliding_windows
 
@@ -75,9 +75,10 @@ def test_cells_share_their_episodes_and_streams_share_none():
     def speeds(stream, cell):
         return np.concatenate([t[:, 0] for _, t in BallEpisodes(64, stream).examples(cell)])
 
-    test = speeds("test", Cell("uniform", 4))
-    assert (test == speeds("test", Cell("bursty", 24))).all()
-    others = [*speeds("validation", Cell("uniform", 4)), *BallTask(4).targets[:, 0]]
+    test = speeds("test", Capture("uniform", 4))
+    assert (test == speeds("test", Capture("bursty", 24))).all()
+    trained = BallDataset().sample(64, np.random.default_rng([STREAMS["train"], 0, 1]))[1]
+    others = [*speeds("validation", Capture("uniform", 4)), *trained[:, 0]]
     assert not np.isin(test, others).any()
 
 

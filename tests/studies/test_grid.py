@@ -16,7 +16,6 @@ from bench.studies.protocol import TRAINING
 from continuum_mlx.data import ball
 from continuum_mlx.data.ball_dataset import BallEpisodes
 from continuum_mlx.data.dataset import Capture
-from continuum_mlx.runs.config import Recipe
 
 COMMAND = Path(__file__).parents[2] / "bench" / "grid.py"
 
@@ -53,9 +52,8 @@ def test_the_smoke_run_writes_every_page_then_resumes_and_is_shared_out(tmp_path
 def test_the_published_results_are_from_full_runs(study):
     report, jobs = result(f"grid_{study}"), STUDIES[study]()
     assert report["episodes"] == 1000
-    assert {key: Recipe(**run["recipe"]) for key, run in report["runs"].items()} == {
-        job.key: job.recipe for job in jobs
-    }
+    assert list(report["runs"]) == [job.key for job in jobs]
+    assert all(job.matches(report["runs"][job.key]["recipe"]) for job in jobs)
 
 
 def test_an_interval_is_as_wide_as_theory_says():

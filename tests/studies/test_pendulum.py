@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from continuum_mlx import load
 from continuum_mlx.data import pendulum
+from continuum_mlx.data.pendulum_dataset import Sequences
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +45,9 @@ def test_shared_pictures_equal_those_drawn_at_the_exact_angle(swings):
 
 
 def test_eval_reports_the_error_of_predict_each(tmp_path, cli):
-    from continuum_mlx.training.pendulum_task import Sequences
-
     cli("train", "--data", "pendulum", "--steps", 60, "--batch-size", 8, "--out", tmp_path)
     (cell,) = json.loads(cli("eval", tmp_path, "--episodes", 20, "--json").out)["cells"]
-    batch, targets = next(Sequences("test", 20).examples())
+    batch, targets = next(Sequences(20).batches())
     model = load(tmp_path)
     each = [model.predict_each(*clip) for clip in zip(batch.frames, batch.times + 7, strict=True)]
     predicted = np.array([[clip["sin"], clip["cos"]] for clip in each]).swapaxes(1, 2)
