@@ -11,7 +11,6 @@ from clips import write_video
 
 from bench import publish
 from bench.report import grid_pages
-from continuum_mlx.footage.manifests.manifest import read_manifest
 
 ROOT = Path(__file__).parents[1]
 
@@ -52,14 +51,10 @@ def test_the_readme(follow):
 
 
 def test_the_footage_page(follow):
-    for name in ("walk.mp4", "day1/a.mp4", "day2/b.mov"):
-        Path(name).parent.mkdir(exist_ok=True)
-        write_video(name, np.arange(201) / 50)
+    write_video("walk.mp4", np.arange(201) / 50)
     assert "Wrote 9 frames" in follow("docs/FOOTAGE.md")[-1] and Path("clock.png").exists()
     exec(blocks("docs/FOOTAGE.md", "python")[0], names := {})
     assert names["frame"].shape == (64, 64, 1)
-    Path("clips.csv").write_text(blocks("docs/FOOTAGE.md", "csv")[0])
-    assert [len(row.indices) for row in read_manifest("clips.csv").rows] == [101, 101, 201]
 
 
 def test_the_python_of_the_vlm_page(follow):

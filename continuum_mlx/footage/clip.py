@@ -3,7 +3,7 @@
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -185,15 +185,6 @@ def read_clip(
         )
         warnings.warn(message, FootageWarning, stacklevel=2)
     return clip
-
-
-def check_feature_names(path: Path, names: Sequence[str], expected: Sequence[str]) -> None:
-    """Refuse a track whose columns differ from those of a model or of the other tracks."""
-    if names and expected and tuple(names) != tuple(expected):
-        raise ContinuumError(
-            f"{path} has the features {', '.join(names)}; expected {', '.join(expected)}, "
-            "in that order"
-        )
 
 
 def check_positive(name: str, value: float | None) -> None:
