@@ -5,6 +5,7 @@ from typing import Any
 import mlx.core as mx
 
 from continuum_mlx.nn.ops import exp, matmul, uses_numpy
+from continuum_mlx.scan.host import evaluate
 
 _fused = mx.fast.scaled_dot_product_attention
 SCORES_AT_ONCE = 1 << 24
@@ -31,4 +32,6 @@ def attention(
             scores = scores + mask[:, first * group : some.stop * group].reshape(scores.shape)
         odds = exp(scores - mx.stop_gradient(scores.max(axis=-1, keepdims=True)))
         parts.append(matmul(odds, v[:, some]) / odds.sum(axis=-1, keepdims=True))
+        if step < shared:
+            evaluate(parts[-1])  # until then it holds on to its scores
     return mx.concatenate(parts, axis=1).reshape(batch, heads, queries, -1)
