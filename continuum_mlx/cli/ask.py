@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from continuum_mlx.cli.clip_options import add_clip_options, open_clip
+from continuum_mlx.cli.predict import RULES
 from continuum_mlx.cli.values import whole
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.vlm import DEFAULT_VLM, DEFAULT_VLM_ON_LINUX_CPU
@@ -61,16 +62,17 @@ def _ask_vlm(clip: "Clip", args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _ask_graft(clip: "Clip", args: argparse.Namespace) -> dict[str, Any]:
-    import numpy as np
-
     from continuum_mlx.vlm.graft import load_graft
 
     graft = load_graft(args.graft, args.model)
-    frames = np.stack(list(clip.frames(shape=graft.run.frame_shape)))
-    answer = graft.ask(frames, clip.timestamps, args.question)
+    reply = graft.reply(clip, None, args.question)
+    print("This graft knows only the ball task's speed and first bounce.", file=sys.stderr)
+    found = {"answer": reply.answer, "model": graft.language.name}
+    if reply.rule is None:
+        return found
     print(
-        "This graft knows only the ball task's speed and first bounce, in clips of about "
-        f"{graft.run.config.scales.duration:.3g} s. This clip lasts {clip.timestamps[-1]:.3g} s.",
+        f"note: {clip.path} is longer than the training clips: the answer is the "
+        f"{RULES[reply.rule]} {reply.windows} windows",
         file=sys.stderr,
     )
-    return {"answer": answer, "model": graft.language.name}
+    return found | {"rule": reply.rule, "windows": reply.windows}

@@ -14,10 +14,14 @@ from mlx.utils import tree_flatten
 
 from continuum_mlx import ContinuumError, load
 from continuum_mlx.cli.main import main
-from continuum_mlx.training.ball_task import BallTask
+from continuum_mlx.data.ball_dataset import BallDataset
+from continuum_mlx.nn import attention, ops
+from continuum_mlx.training import loop
+from continuum_mlx.training.distributed import ALONE
+from continuum_mlx.training.trainer import Trainer
 from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL, cpu, graft_training
 from continuum_mlx.vlm.graft import load_graft
-from continuum_mlx.vlm.graft_training import GraftTrainer, train_graft
+from continuum_mlx.vlm.graft_training import GraftObjective, train_graft
 from continuum_mlx.vlm.language import LanguageModel
 from continuum_mlx.vlm.questions import TOPICS, WORDINGS, right_answer, seconds_in
 
@@ -92,48 +96,92 @@ def test_a_batch_of_prompts_continues_as_each_does_in_mlx_lm(language):
         assert said[row] == language.tokenizer.decode(tokens).split("<end>")[0].strip()
 
 
-def test_only_the_projector_learns(trained, language):
-    graft = load_graft(trained, language)
-    modules = (language.model, graft.run.network, graft.projector)
+def loss_of(graft):
+    objective = GraftObjective(graft)
+    return float(objective.loss(objective.draw(np.random.default_rng(0), ALONE, False)))
+
+
+def test_only_the_projector_learns(run, trained, language, tmp_path):
+    brief, longer = load_graft(trained, language), train_graft(run, tmp_path, language, steps=30)
+    assert loss_of(longer) < loss_of(brief)
     stored = mx.load(f"{language.name}/model.safetensors")
-    before = [{name: np.array(a) for name, a in stored.items()}, *map(weights, modules[1:])]
-    trainer = GraftTrainer(graft)
-    losses = [trainer.update(1) for _ in range(5)]
-    assert losses[-1] < losses[0]
-    assert list(map(same, before, map(weights, modules))) == [True, True, False]
+    assert same({name: np.array(a) for name, a in stored.items()}, weights(language.model))
+    assert same(weights(longer.run.network), weights(load(run).network))
+    before, after = weights(brief.projector), weights(longer.projector)
+    assert {k for k in before if np.array_equal(before[k], after[k])} == {"centre", "spread"}
+    np.testing.assert_array_equal(after["centre"], longer.references.mean(axis=0))
 
 
-def test_mlx_alone_in_bfloat16_takes_the_same_step(trained, language, monkeypatch):
+def test_mlx_alone_in_bfloat16_has_the_same_loss(trained, language, monkeypatch):
     """As on a Mac, where nothing goes to NumPy and the weights keep their type."""
-    expected = GraftTrainer(load_graft(trained, language)).update(0)
-    monkeypatch.setattr(cpu, "uses_numpy", lambda: False)
+    expected = loss_of(load_graft(trained, language))
+    for module in (cpu, ops, attention):
+        monkeypatch.setattr(module, "uses_numpy", lambda: False)
     narrow = LanguageModel(language.name)
     narrow.model.set_dtype(mx.bfloat16)
-    assert GraftTrainer(load_graft(trained, narrow)).update(0) == pytest.approx(expected, rel=0.01)
+    assert loss_of(load_graft(trained, narrow)) == pytest.approx(expected, rel=0.01)
 
 
 def test_states_are_what_the_head_reads(trained, language, run):
-    clips, _ = BallTask(4).sample(3, np.random.default_rng(0))
+    clips, _ = BallDataset().sample(3, np.random.default_rng(0))
     network, states = load(run).network, load_graft(trained, language).states(clips)
-    np.testing.assert_allclose(network.head(mx.array(states)), network(clips), atol=1e-5)
+    np.testing.assert_allclose(network.head(mx.array(states)), network.outputs_of(clips), atol=1e-5)
 
 
-def test_resuming_is_exact(run, language, trained, tmp_path, monkeypatch):
-    update = GraftTrainer.update
+def interrupt_at_five(*arguments, **options):
+    update = Trainer.update
 
-    def stop_at_five(trainer, step):
+    def stopping(trainer, step, data):
         if step == 5:
             raise KeyboardInterrupt
-        return update(trainer, step)
+        return update(trainer, step, data)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(graft_training, "SAVE_EVERY", 2)
-        patch.setattr(GraftTrainer, "update", stop_at_five)
-        train_graft(run, tmp_path, language, steps=6)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "VALIDATE_EVERY", 2)
+        patch.setattr(Trainer, "update", stopping)
+        train_graft(*arguments, steps=6, **options)
+
+
+def test_resuming_is_exact(run, language, trained, tmp_path):
+    interrupt_at_five(run, tmp_path, language)
     with pytest.raises(ContinuumError, match="--resume"):
         load_graft(tmp_path, language)
     with pytest.raises(ContinuumError, match="began with 6"):
         train_graft(run, tmp_path, language, steps=7, resume=True)
+    resumed = train_graft(run, tmp_path, language, resume=True)
+    assert same(weights(resumed.projector), weights(load_graft(trained, language).projector))
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_a_graft_stays_until_its_replacement_is_finished(run, language, trained, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored_grafts/1/graft", tmp_path / "g")
+    before = contents(folder)
+    interrupt_at_five(run, folder, language, overwrite=True)
+    assert before.items() < contents(folder).items()
+    train_graft(run, folder, language, resume=True)
+    assert contents(folder).keys() == contents(trained).keys()
+    now, wanted = load_graft(folder, language), load_graft(trained, language)
+    assert same(weights(now.projector), weights(wanted.projector))
+    assert same(weights(now.run.network), weights(wanted.run.network))
+
+
+def test_a_kill_while_a_graft_is_replaced_loses_nothing(run, language, trained, tmp_path):
+    train_graft(run, tmp_path, language, steps=1)
+    copy = graft_training._copy
+
+    def killed(source, target, names):
+        copy(source, target, names)
+        if target == tmp_path / "run":
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(graft_training, "_copy", killed)
+        train_graft(run, tmp_path, language, steps=6, overwrite=True)
+    with pytest.raises(ContinuumError, match="--resume"):
+        load_graft(tmp_path, language)
     resumed = train_graft(run, tmp_path, language, resume=True)
     assert same(weights(resumed.projector), weights(load_graft(trained, language).projector))
 
@@ -225,5 +273,5 @@ def test_a_real_language_model(run, tmp_path, monkeypatch):
     monkeypatch.setitem(WORDINGS, "train", {t: WORDINGS["train"][t][:1] for t in TOPICS})
     graft = train_graft(run, tmp_path, language, steps=1)
     assert same(before, weights(language.model))
-    clips, _ = BallTask(4).sample(1, np.random.default_rng(0))
+    clips, _ = BallDataset().sample(1, np.random.default_rng(0))
     assert isinstance(graft.ask(clips.frames[0], clips.times[0], "how fast is it moving?"), str)

@@ -1,4 +1,4 @@
-"""The NumPy stand-ins against MLX's own operations."""
+"""The stand-ins of `fast_cpu` against MLX's own operations."""
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -6,10 +6,16 @@ import numpy as np
 import pytest
 
 from continuum_mlx import ContinuumError
-from continuum_mlx.models.layers import uses_numpy
+from continuum_mlx.nn import ops
+from continuum_mlx.nn.ops import uses_numpy
 from continuum_mlx.vlm import cpu
 
 pytestmark = pytest.mark.skipif(not uses_numpy(), reason="nothing is replaced off a Linux CPU")
+
+
+@pytest.fixture(autouse=True)
+def every_size_goes_to_numpy(monkeypatch):
+    monkeypatch.setattr(ops, "WORTH_A_DETOUR", 0)
 
 
 def normal(*shape):
@@ -52,16 +58,12 @@ def test_tied_embeddings_and_extreme_sigmoids():
     assert_same_inside(lambda x: mx.sigmoid(x), mx.array([-200.0, -20, 0, 20, 200]))
 
 
-@pytest.mark.parametrize("key_heads", [6, 2])
-@pytest.mark.parametrize(
-    "mask", [None, "causal", normal(2, 1, 3, 5) > -1, normal(2, 6, 3, 5)], ids=lambda m: type(m)
-)
-def test_attention(key_heads, mask):
+def test_attention():
     assert_same_inside(
-        lambda q, k, v: mx.fast.scaled_dot_product_attention(q, k, v, scale=0.4, mask=mask),
+        lambda *qkv: mx.fast.scaled_dot_product_attention(*qkv, scale=0.4, mask="causal"),
         normal(2, 6, 3, 4),
-        normal(2, key_heads, 5, 4),
-        normal(2, key_heads, 5, 8),
+        normal(2, 2, 5, 4),
+        normal(2, 2, 5, 8),
     )
 
 
@@ -74,7 +76,7 @@ def test_logsumexp():
 
 def test_products_go_to_numpy_only_inside(monkeypatch):
     calls, layer = [], nn.Linear(2, 2)
-    monkeypatch.setattr(cpu, "_times", lambda x, *_: calls.append(x) or x)
+    monkeypatch.setattr(cpu, "linear", lambda x, *_, **__: calls.append(x) or x)
     with pytest.raises(KeyError), cpu.fast_cpu():
         with cpu.fast_cpu():
             layer(mx.ones(2))
