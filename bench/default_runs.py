@@ -10,7 +10,6 @@ and test.csv, which docs/RESULTS.md describes.
 import argparse
 import json
 import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -21,13 +20,9 @@ import av
 import numpy as np
 
 from bench.report.results import save
+from bench.studies.command import command
 
 DROP_CHANCE = 0.4
-
-
-def command(*args: object) -> str:
-    argv = [sys.executable, "-m", "continuum_mlx", *map(str, args)]
-    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def train_and_test(run: Path, train: list[object], test: list[object]) -> dict[str, object]:

@@ -20,7 +20,7 @@ import continuum_mlx  # noqa: F401 (before NumPy, as in the command line)
 # isort: split
 import numpy as np
 
-from bench.report.grid_pages import write_pages
+from bench.report.grid_pages import reproduction, write_pages
 from bench.report.results import RESULTS, commit, save
 from bench.speed.measure import measured
 from bench.studies.jobs import GRID, STUDIES, Job
@@ -46,7 +46,7 @@ def report(study: str, jobs: list[Job], saved: list[Any]) -> dict[str, Any]:
     targets, size = saved[0]["targets"], jobs[0].recipe.batch_size
     costs = {}
     if study == "registered":  # now that the runs have finished and the machine is quiet
-        costs = {arm: measured("step", "ours", arm, size, size / 16) for arm in by_row}
+        costs = {arm: measured("step", "ours", arm, size / 16, [size])[0] for arm in by_row}
     return {
         "commit": commit(),
         "protocol_sha256": protocol_hashes(),
@@ -87,7 +87,10 @@ def main() -> None:
         if not (args.only or world.rank):
             name = "reproduction" if args.reproduce else study
             save(f"grid_{name}", report(name, jobs, saved), "mlx", folder=results)
-            write_pages(results)
+            if args.reproduce:
+                print(reproduction(results))
+            else:
+                write_pages(results)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from bench.report import (
     default_tables,
+    duration_tables,
     gpu_tables,
     grid_pages,
     interface_tables,
@@ -23,7 +24,15 @@ from bench.report.results import RESULTS, ROOT, result
 from continuum_mlx.files import write_text
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SOURCES = (default_tables, gpu_tables, grid_pages, interface_tables, speed_tables, vlm_tables)
+SOURCES = (
+    default_tables,
+    duration_tables,
+    gpu_tables,
+    grid_pages,
+    interface_tables,
+    speed_tables,
+    vlm_tables,
+)
 BLOCKS = {name: block for source in SOURCES for name, block in source.BLOCKS.items()}
 
 

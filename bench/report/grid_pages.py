@@ -7,9 +7,10 @@ from typing import Any
 
 from bench.report.plots import TITLES, plot_study
 from bench.report.results import RESULTS, result
-from bench.report.tables import measured_on, table, verdict
+from bench.report.tables import measured_on, short_commit, table, verdict
 from bench.studies.claims import HOME, figure, judge
 from bench.studies.protocol import MIXED, TEST
+from bench.studies.reproduction import METRICS, compare, with_new_seed
 from continuum_mlx.files import write_text
 
 # Quoted from the earlier study that the protocol names, not rerun: speed error and accuracy at
@@ -87,18 +88,34 @@ def headline() -> str:
     return _key_cells(rows, "Speed error / range, at fps")
 
 
-def other_durations() -> str:
-    report = result("other_durations")
-    rows = report["rows"]
-    return table(
-        [
-            f"Speed error at 4 fps, {report['episodes']} episodes",
-            *(f"{d} s" for d in rows["invariant"]),
-        ],
-        (
-            [f"`{arm}`", *(f"{f['mean']:.3f}" for f in found.values())]
-            for arm, found in rows.items()
-        ),
+def reproduction(folder: Path = RESULTS) -> str:
+    published, report = result("grid_registered")["rows"], result("grid_reproduction", folder)
+    lines = []
+    for arm, cells in published.items():
+        found = [compare(cells, report["rows"][arm], metric) for metric in METRICS]
+        lines.append([
+            f"`{arm}`",
+            f"{found[0].published:.4f} / {found[0].new:.4f}",
+            *(f"{c.distance:.4f} / {c.spread:.4f}" + " (over)" * (not c.within) for c in found),
+            verdict(all(c.within for c in found)),
+        ])  # fmt: skip
+    rows = {arm: with_new_seed(cells, report["rows"][arm]) for arm, cells in published.items()}
+    changed = [
+        f"claim {new.number} ({new.text}) is {verdict(new.met)}: {new.evidence}"
+        for old, new in zip(judge(published), judge(rows), strict=True)
+        if old.met != new.met
+    ]
+    headings = [
+        "Mean of 30 cells",
+        "Speed error, published seed 0 / again",
+        "Speed error, distance / spread",
+        "Accuracy, the same",
+        "Bounce time, the same",
+        "Reproduced",
+    ]
+    return (
+        f"{table(headings, lines)}\n\nThe new runs are from commit {short_commit(report)}. With "
+        f"them in the place of seed 0, {'; and '.join(changed) or 'every claim keeps its verdict'}."
     )
 
 
@@ -151,7 +168,10 @@ def _registered(folder: Path) -> Iterator[str]:
             for arm, cost in report["costs"].items()
         ),
     )
-    yield f"A whole step on a ready batch of {size}, in a process of its own. {measured_on(report)}"
+    yield (
+        f"A whole step on a ready batch of {size}, in a process of its own, at commit "
+        f"{short_commit(report)}. {measured_on(report)}"
+    )
     yield from ("## Beside the earlier study", *_beside_the_earlier_study(rows))
     if (folder / "grid_ablations.json").exists():
         yield from _ablations(result("grid_ablations", folder), rows["invariant"])
@@ -266,4 +286,4 @@ def write_pages(folder: Path = RESULTS) -> None:
                 plot_study(rows, ["speed"], folder / "rates.png")
 
 
-BLOCKS = {block.__name__: block for block in (claims, headline, other_durations, pendulum)}
+BLOCKS = {block.__name__: block for block in (claims, headline, reproduction)}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from bench.report.results import result
-from bench.report.tables import measured_on, table, verdict
+from bench.report.tables import short_commit, table, verdict, versions
 
 INPUTS = {
     "scan": "(batch, length, channels, n)",
@@ -17,12 +17,13 @@ PEERS = {
     "python": "starting Python",
     "jax": "JAX",
     "pytorch": "PyTorch",
-    "stock": "stock MLX",
-    "products": "its matrix products alone",
     "noise": "drawing the noise alone",
     "pyav": "a plain PyAV loop",
 }
 STEP_GOALS = {"pytorch": 2, "jax": 1}
+GOAL_ARMS, GOAL_BATCHES = ("invariant", "continuum"), (24, 240)
+STREAM_GOAL = 1000  # frames a second
+UNTIMED = "not yet timed"
 STREAMING = ("push invariant", "push continuum", "push resampled", "predict", "read_clip")
 SAME_MEMORY = 1.1  # what does not grow with the input still varies from run to run
 
@@ -48,6 +49,15 @@ def _joined(values: Iterable[float], form: str) -> str:
     return " / ".join(form.format(value) for value in values)
 
 
+def _origins() -> str:
+    report, names = result("interfaces"), {}
+    for row in report["rows"]:
+        origin = f"{short_commit(row)} ({versions(row)})"
+        names.setdefault(origin, []).append(f"`{row['name']}`")
+    each = (f" At commit {origin}: {', '.join(rows)}." for origin, rows in names.items())
+    return f"Measured on {report['hardware']}.{''.join(each)}"
+
+
 def interfaces() -> str:
     lines = []
     for name, row in _rows().items():
@@ -69,19 +79,22 @@ def interfaces() -> str:
             "; ".join(peers),
         ])  # fmt: skip
     headings = ["Interface", "Input", "ms", "Peak MB", "Our speed over"]
-    return f"{table(headings, lines)}\n\n{measured_on(result('interfaces'))}"
+    return f"{table(headings, lines)}\n\n{_origins()}"
 
 
 def step_targets() -> str:
-    lines = []
-    for name, row in _rows().items():
-        if STEP_GOALS.keys() <= row["contenders"].keys():
-            ratios = ((_speedups(row, peer), goal) for peer, goal in STEP_GOALS.items())
-            cells = (f"{_joined(r, '{:.2f}x')}: {verdict(min(r) >= goal)}" for r, goal in ratios)
-            lines.append([f"`{name.removeprefix('step ')}`", *cells])
-            batches = _joined(row["sizes"], "{}")
+    def judged(row: Any, peer: str) -> str:
+        by_batch = dict(zip(row["sizes"], _speedups(row, peer), strict=True))
+        ratios = [by_batch[size] for size in GOAL_BATCHES]
+        return f"{_joined(ratios, '{:.2f}x')}: {verdict(min(ratios) >= STEP_GOALS[peer])}"
+
+    rows = {arm: _rows().get(f"step {arm}") for arm in GOAL_ARMS}
+    lines = (
+        [f"`{arm}`", *(judged(row, peer) if row else UNTIMED for peer in STEP_GOALS)]
+        for arm, row in rows.items()
+    )
     goals = (f"Over {PEERS[peer]} (goal {goal}x)" for peer, goal in STEP_GOALS.items())
-    return table([f"A step, at batches of {batches}", *goals], lines)
+    return table([f"A step, at batches of {_joined(GOAL_BATCHES, '{}')}", *goals], lines)
 
 
 def interface_targets() -> str:
@@ -89,6 +102,8 @@ def interface_targets() -> str:
     steps = {name: row for name, row in rows.items() if name.startswith("step")}
 
     def at_most(text: str, found: dict[str, float], most: float, form: str) -> list[str]:
+        if not found:
+            return [text, UNTIMED, ""]
         name = max(found, key=found.__getitem__)
         worst = form.format(found[name]) + f" ({name})" * (len(found) > 1)
         return [text, worst, verdict(found[name] <= most)]
@@ -105,7 +120,7 @@ def interface_targets() -> str:
         at_most("Ten times the input: 11 times the time", growth(sized, "seconds"), 11, "{:.1f}x"),
         at_most(
             f"And for streaming, the same memory ({SAME_MEMORY}x)",
-            growth(STREAMING, "peak_mb"),
+            growth(filter(rows.__contains__, STREAMING), "peak_mb"),
             SAME_MEMORY,
             "{:.2f}x",
         ),
@@ -114,21 +129,30 @@ def interface_targets() -> str:
 
 
 def streams() -> str:
-    long, lines = result("long_stream"), []
-    for name, row in _rows().items():
-        if name.startswith("push"):
-            rate = row["sizes"][-1] / _ours(row)[-1]
-            lines.append(
-                [
-                    f"`{name.removeprefix('push ')}`",
-                    f"{rate:,.0f}",
-                    f"{1e3 * _ours(row, 'day')[-1]:.1f}",
-                ]
-            )
+    def rate(frames_a_second: float) -> str:
+        return f"{frames_a_second:,.0f}: {verdict(frames_a_second >= STREAM_GOAL)}"
+
+    def figures(row: Any) -> list[str]:
+        found = row["contenders"]["ours"][-1]
+        opening, later = 1 / found["opening"], row["sizes"][-1] / found["seconds"]
+        return [rate(opening), rate(later), f"{1e3 * found['day']:.1f}"]
+
+    rows, long = _rows(), result("long_stream")
+    lines = (
+        [f"`{name.split()[1]}`", *(figures(rows[name]) if name in rows else [UNTIMED] * 3)]
+        for name in STREAMING
+        if name.startswith("push")
+    )
+    headings = [
+        "Arm",
+        f"Frames a second, first 4 s (goal {STREAM_GOAL:,})",
+        "The same, in a long stream",
+        "A frame after a day's gap, ms",
+    ]
     peaks = zip(_ours(long, "peak_mb"), long["sizes"], strict=True)
     after = " and at ".join(f"{peak:.0f} MB after {frames:,} frames" for peak, frames in peaks)
-    headings = ["Arm", "Frames a second", "A frame after a day's gap, ms"]
-    return f"{table(headings, lines)}\n\nWith `invariant`, the process peaked at {after}."
+    memory = f"With `invariant` at commit {short_commit(long)}, the process peaked at {after}."
+    return f"{table(headings, lines)}\n\n{memory}"
 
 
 BLOCKS = {block.__name__: block for block in (interfaces, interface_targets, step_targets, streams)}

@@ -37,8 +37,11 @@ def hardware() -> str:
     return f"{chip.strip()}, {os.cpu_count()} cores, {platform.system()} {platform.machine()}"
 
 
+def versions_of(*libraries: str) -> dict[str, str]:
+    return {library: version(library) for library in libraries}
+
+
 def save(name: str, report: dict[str, Any], *libraries: str, folder: Path = RESULTS) -> None:
-    versions = {library: version(library) for library in libraries}
-    stamped = {"hardware": hardware(), "versions": versions} | report
+    stamped = {"hardware": hardware(), "versions": versions_of(*libraries)} | report
     write_text(folder / f"{name}.json", json.dumps(stamped, indent=1) + "\n")
     print(f"Wrote {os.path.relpath(folder)}/{name}.json")

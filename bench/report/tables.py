@@ -19,6 +19,11 @@ def versions(report: Any) -> str:
     return ", ".join(f"{name} {version}" for name, version in report["versions"].items())
 
 
+def short_commit(report: Any) -> str:
+    name, *changes = report["commit"].split()
+    return " ".join([name[:7], *changes])
+
+
 def measured_on(report: Any) -> str:
     return f"Measured on {report['hardware']}; {versions(report)}."
 

@@ -1,21 +1,24 @@
-"""The measurements of bench/interfaces.py that are calls in Python. Each gets its own process."""
+"""The measurements of bench/interfaces.py that are calls in Python, for `measure.measured`.
+
+Each takes the size of its input last. It imports only what it times, so its memory is its own.
+"""
 
 import json
 import math
 import sys
 import time
-from collections import deque
+import warnings
 from functools import partial
-from itertools import count, cycle, islice, starmap
+from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Any
 
-import continuum_mlx
-
-# isort: split
 import numpy as np
 
+import continuum_mlx
 from bench.speed.measure import median_seconds, peak_megabytes
+
+STREAM_FPS = 50
 
 
 def scan(contender: str, shape: list[int]) -> dict[str, float]:
@@ -32,79 +35,57 @@ def scan(contender: str, shape: list[int]) -> dict[str, float]:
 
 
 def generate(contender: str, clips: int) -> dict[str, float]:
-    from continuum_mlx.training.ball_task import BallTask
+    from continuum_mlx.data.ball_dataset import BallDataset
 
-    task, rng = BallTask(), np.random.default_rng(0)
+    dataset, rng = BallDataset(), np.random.default_rng(0)
     if contender == "ours":
-        return {"seconds": median_seconds(lambda: task.sample(clips, rng))}
-    shape = task.sample(clips, rng)[0].frames.shape
+        return {"seconds": median_seconds(lambda: dataset.sample(clips, rng))}
+    shape = dataset.sample(clips, rng)[0].frames.shape
     return {"seconds": median_seconds(lambda: rng.standard_normal(shape, np.float32))}
 
 
-def trainer_of(arm: str, clips: int = 32) -> Any:
-    from continuum_mlx.training.runs import Recipe
+def training_of(arm: str, clips: int) -> Any:
+    from continuum_mlx.training.datasets import open_dataset
+    from continuum_mlx.training.recipes import configure, make_recipe
+    from continuum_mlx.training.training import Training
 
-    from continuum_mlx.training.loop import Trainer, configure, open_task
-
-    recipe = Recipe.with_defaults(arm=arm, batch_size=clips)
-    task = open_task(recipe)
-    return Trainer(configure(recipe, task), task)
+    recipe = make_recipe(arm=arm, batch_size=clips)
+    dataset = open_dataset(recipe)
+    return Training(configure(recipe, dataset), dataset)
 
 
-def step(contender: str, arm: str, clips: int, budget: float = 1.5) -> dict[str, float]:
+def step(contender: str, arm: str, budget: float, clips: int) -> dict[str, float]:
     """Forward, backward and the optimiser, on a batch that is ready."""
-    if contender == "stock":
-        from continuum_mlx.models import layers
-
-        from continuum_mlx.scan import backends
-
-        layers.uses_numpy = lambda: False
-        backends.choose = lambda _: backends.unchecked("reference")
-    trainer, steps = trainer_of(arm, clips), count()
-    data = trainer.draw(0)
+    training, steps = training_of(arm, clips), count()
+    trainer = training.trainer
+    data = training.objective.draw(np.random.default_rng(0), trainer.world, trainer.compiled)
     update = lambda: trainer.update(next(steps), data)  # noqa: E731
-    if contender in ("pytorch", "jax"):
+    if contender != "ours":
         from bench.speed import step_peers
 
-        update = getattr(step_peers, contender)(*_for_a_peer(trainer.network(), data))
+        update = getattr(step_peers, contender)(*_for_a_peer(training.model.network, data))
     return {
         "first_loss": update(),
         "seconds": median_seconds(update, budget),
-        "parameters": trainer.network().parameter_count,
+        "parameters": training.model.parameter_count,
     }
 
 
-def products(arm: str, clips: int) -> dict[str, float]:
-    """The matrix products of a step's linear layers, and nothing else, in NumPy."""
-    from continuum_mlx.models import numpy_layers
-    from continuum_mlx.models.arrays import mapped
-
-    trainer, calls, linear = trainer_of(arm, clips), [], numpy_layers.linear
-
-    def noted(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
-        rows = x.reshape(-1, x.shape[-1])
-        y = rows @ weight.T
-        calls.extend([(rows, weight.T), (y.T, rows), (y, weight)][: 3 if calls else 2])
-        return linear(x, weight, bias)
-
-    numpy_layers.linear = noted
-    mapped(np.asarray, trainer.network()).run(trainer.draw(0))
-    return {"seconds": median_seconds(lambda: deque(starmap(np.matmul, calls), 0), 1.5)}
-
-
-def _for_a_peer(network: Any, data: dict[str, Any]) -> list[dict[str, np.ndarray]]:
+def _for_a_peer(network: Any, data: Any) -> list[dict[str, np.ndarray]]:
     import mlx.core as mx
     import mlx.nn as nn
-    from continuum_mlx.models.encoders import moments
     from mlx.utils import tree_flatten
 
-    config, (stretch,) = network.config, data["stretches"]
-    inputs = stretch | {"targets": data["targets"], "moments": moments(16, 16)}
-    inputs["mean"], inputs["spread"] = np.float32(
-        [config.scales.input_mean, config.scales.input_spread]
-    )
-    if config.arm == "transformer":
-        indices = mx.arange(stretch["dt"].shape[1])
+    from continuum_mlx.nn.encoders import moments
+
+    config, steps = network.config, data.plan.steps
+    inputs = {"frames": data.frames, "targets": data.targets, "weights": data.weights}
+    inputs |= {"dt": steps.dt, "answers": steps.answers}
+    if config.clock == "filter":
+        (filters,) = steps.reading.weights
+        inputs |= {"filters": filters, "timing": steps.timing, "moments": moments(16, 16)}
+    if config.backbone == "transformer":
+        indices = mx.arange(steps.dt.shape[1])
         inputs["positions"] = nn.SinusoidalPositionalEncoding(config.width)(indices)
     trees = dict(tree_flatten(network.parameters())), inputs
     return [{name: np.array(array) for name, array in tree.items()} for tree in trees]
@@ -112,30 +93,44 @@ def _for_a_peer(network: Any, data: dict[str, Any]) -> list[dict[str, np.ndarray
 
 def waiting(arm: str, clips: int) -> dict[str, float]:
     """The share of the training loop that is spent waiting for the next batch."""
-    trainer, waits, updates = trainer_of(arm, clips), [], []
-    batches = trainer.drawn_ahead(0)
+    from continuum_mlx.training.loop import drawn_ahead
+
+    training, waits, updates = training_of(arm, clips), [], []
+    batches = drawn_ahead(training.trainer, training.objective, seed=0, first=0)
     for number in range(25):
         start = time.perf_counter()
         data = next(batches)
         waits.append(time.perf_counter() - start)
-        trainer.update(number, data)
+        training.trainer.update(number, data)
         updates.append(time.perf_counter() - start)
     return {"share": math.fsum(waits[5:]) / math.fsum(updates[5:])}
 
 
-def push(arm: str, frames: int) -> dict[str, float]:
-    """Time does not depend on the weights, so these are untrained."""
-    from continuum_mlx.models.model import Model
+def push(run: str, frames: int) -> dict[str, float]:
+    """`opening` is the time for a frame while the network's state serves, and `seconds` that for
+    so many later frames, which windows answer. A ball is familiar, so its check runs throughout."""
+    from continuum_mlx.data import ball
 
-    model, rng = Model(trainer_of(arm).network()), np.random.default_rng(0)
-    feed = zip(cycle(rng.random((50, *model.frame_shape), np.float32)), count(0, 1 / 50))
-    stream = model.stream()
-    stream.push(*next(feed))
+    warnings.simplefilter("error", continuum_mlx.UnfamiliarInput)
+    model, rng = continuum_mlx.load(run), np.random.default_rng(0)
+    early = int(model.config.scales.longest * STREAM_FPS) + 1
+    pictures = ball.draw_episodes(1, rng).render(np.arange(early)[None] / STREAM_FPS, rng)[0]
+
+    def opened() -> tuple[Any, Any]:
+        stream = model.stream()
+        feed = zip(cycle([*pictures, *pictures[::-1]]), count(0, 1 / STREAM_FPS))
+        for picture, t in islice(feed, early):
+            stream.push(picture, t)
+        return stream, feed
+
+    opening, (stream, feed) = median_seconds(opened) / early, opened()
     start = time.perf_counter()
     for picture, t in islice(feed, frames):
         stream.push(picture, t)
     seconds, days = time.perf_counter() - start, count(t + 86_400, 86_400)
-    return {"seconds": seconds, "day": median_seconds(lambda: stream.push(picture, next(days)))}
+    with warnings.catch_warnings(action="ignore"):
+        day = median_seconds(lambda: stream.push(picture, next(days)), 0.1)
+    return {"opening": opening, "seconds": seconds, "day": day}
 
 
 def read(contender: str, clip: str) -> dict[str, float]:
@@ -147,12 +142,13 @@ def read(contender: str, clip: str) -> dict[str, float]:
     return {"seconds": median_seconds(lambda: count(frames()))}
 
 
-def clips(folder: str, durations: list[int]) -> dict[str, list[str]]:
+def clip(folder: str, seconds: int) -> dict[str, str]:
     from bench.speed.video import make_clip
 
-    return {"paths": [str(make_clip(Path(folder), 270, 480, seconds)) for seconds in durations]}
+    return {"path": str(make_clip(Path(folder), 270, 480, seconds))}
 
 
 if __name__ == "__main__":
-    name, *arguments = json.loads(sys.argv[-1])
-    print(json.dumps(globals()[name](*arguments) | {"peak_mb": peak_megabytes()}))
+    name, *arguments, sizes = json.loads(sys.argv[-1])
+    found = [globals()[name](*arguments, size) | {"peak_mb": peak_megabytes()} for size in sizes]
+    print(json.dumps(found))

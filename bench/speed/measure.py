@@ -39,6 +39,7 @@ def in_fresh_process(module: str, job: object) -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=ROOT).stdout)
 
 
-def measured(*arguments: object) -> dict[str, Any]:
-    """What the function of interface_jobs.py with this name and these arguments finds."""
+def measured(*arguments: object) -> list[dict[str, Any]]:
+    """Takes the name of a function in interface_jobs.py and its arguments, the last as a list of
+    sizes. They share a process, so they must rise for each to have its own peak memory."""
     return in_fresh_process("bench.speed.interface_jobs", arguments)

@@ -43,17 +43,18 @@ def _loss(lib: Library, weights: dict[str, Any], data: dict[str, Any]) -> Any:
         return x * ((x * x).mean(-1)[..., None] + 1e-5) ** -0.5 * weights[f"{name}.weight"]
 
     clips, length, *shape = data["frames"].shape
-    frames = ((data["frames"] - data["mean"]) / data["spread"]).reshape(-1, *shape)
+    frames = data["frames"].reshape(-1, *shape)
     if "encoder.kernel" in weights:
         kernel = weights["encoder.kernel"].reshape(6, 6, 2).swapaxes(0, 2)[:, None] / 36
         heat = lib.convolve(frames[:, None, :, :, 0], kernel).reshape(2 * len(frames), -1)
         level = lib.constant(xp.amax(heat, 1) + heat.mean(1))[:, None] / 2
         sums = relu(heat - level) ** 2 @ data["moments"].T
         z = (sums[:, 1:] / (sums[:, :1] + 1e-6)).reshape(clips, length, -1)
-        sources = xp.concatenate([0 * z[:, :2], z[:, :1], z], 1)
-        taps = (data["weights"] @ sources[:, None]).reshape(clips, -1, 8)
+        changes = z - xp.concatenate([z[:, :1], z[:, :-1]], 1)
+        sources = xp.concatenate([0 * z[:, :2], z[:, :1], changes], 1)
+        taps = (data["filters"] @ sources)[:, :-2].reshape(clips, -1, 8)
         x = linear("encoder.down", relu(linear("encoder.up", 2 * taps)))
-        x = x + linear("age", data["age"])
+        x = x + data["timing"] @ weights["timing_weight"].T
     else:
         maps = relu(linear("encoder.fine", _patches(frames, 4)))
         maps = relu(linear("encoder.coarse", _patches(maps, 2)))
@@ -78,8 +79,9 @@ def _loss(lib: Library, weights: dict[str, Any], data: dict[str, Any]) -> Any:
         y = lib.scan(u, step, A, projected[..., -2 * n : -n], projected[..., -n:])
         y = (y + weights[f"{block}.skip"] * u) * lib.nn.silu(gate)
         x = x + linear(f"{block}.project_out", y)
-    last = norm("norm", x[np.arange(clips), data["answers"][:, 0]])
-    return abs(linear("head", relu(linear("hidden", last))) - data["targets"][:, 0]).mean()
+    asked = norm("norm", x[np.arange(clips)[:, None], data["answers"]])
+    errors = abs(linear("head", relu(linear("hidden", asked))) - data["targets"])
+    return (errors * data["weights"]).sum()
 
 
 def pytorch(weights: dict[str, np.ndarray], data: dict[str, np.ndarray]) -> Callable[[], float]:
@@ -147,14 +149,14 @@ def jax(weights: dict[str, np.ndarray], data: dict[str, np.ndarray]) -> Callable
         optax.clip_by_global_norm(1.0), optax.adamw(RATE, *BETAS, weight_decay=DECAY)
     )
 
-    def descend(state, data):
+    def train_step(state, data):
         trained, mean, moments = state
         value, gradient = jax.value_and_grad(_loss, 1)(lib, trained, data)
         changes, moments = optimizer.update(gradient, moments, trained)
         trained = optax.apply_updates(trained, changes)
         return (trained, optax.incremental_update(trained, mean, MEAN_SHARE), moments), value
 
-    jitted, arrays = jax.jit(descend, donate_argnums=0), jax.device_put(data)
+    jitted, arrays = jax.jit(train_step, donate_argnums=0), jax.device_put(data)
     state = (*(jax.tree.map(jnp.array, weights) for _ in range(2)), optimizer.init(weights))
 
     def update() -> float:
