@@ -14,27 +14,25 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
-from continuum_mlx.models.outputs import decode
-from continuum_mlx.training.ball_task import BallEpisodes
-from continuum_mlx.training.runs import read_config
-from continuum_mlx.training.task import Cell
 from tqdm import tqdm
 
 from bench.report.results import save
 from bench.studies.graft_text_control import TextControl
 from continuum_mlx.data import ball
+from continuum_mlx.data.ball_dataset import BallEpisodes
+from continuum_mlx.data.dataset import Capture
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.files import write_text
 from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL
-from continuum_mlx.vlm.graft import PROJECTOR, RUN, Graft
+from continuum_mlx.vlm.graft import PROJECTOR, Graft
 from continuum_mlx.vlm.graft_training import train_graft
 from continuum_mlx.vlm.language import LanguageModel
 from continuum_mlx.vlm.questions import TOPICS, WORDINGS, right_answer, seconds_in
 
 EPISODES = 200
-CELLS = [Cell("uniform", fps) for fps in (2, 4, 8, 12, 24)] + [
-    Cell("bursty", 4),
-    Cell("bursty", 24),
+CELLS = [Capture("uniform", fps) for fps in (2, 4, 8, 12, 24)] + [
+    Capture("bursty", 4),
+    Capture("bursty", 24),
 ]
 GOAL, MOST_WHEN_SHUFFLED = 0.90, 0.35
 Answers = dict[str, list[str]]  # by topic
@@ -63,12 +61,16 @@ class Examiner:
         self.text_control = TextControl(graft.language)
         self._read, self.seen = cache(graft.read), cache(self._see)
 
-    def _see(self, cell: Cell) -> list[np.ndarray]:
+    def _see(self, cell: Capture) -> list[np.ndarray]:
         """The states, the heads' numbers and the true ones."""
         run = self.graft.run
         parts = [
-            (self.graft.states(clips), decode(run.network(clips), run.config), targets)
-            for clips, targets in BallEpisodes(self.count).examples(cell)
+            (
+                self.graft.states(clips),
+                run.network.heads.decode(run.read_many(clips.clips())),
+                targets,
+            )
+            for clips, targets in BallEpisodes(self.count).batches(cell)
         ]
         return [np.concatenate(columns) for columns in zip(*parts, strict=True)]
 
@@ -78,7 +80,7 @@ class Examiner:
             write_text(self.path, json.dumps(self.known))
         return self.known[name]
 
-    def from_graft(self, split: str, cell: Cell) -> Answers:
+    def from_graft(self, split: str, cell: Capture) -> Answers:
         def ask(topic: str) -> list[str]:
             wordings = WORDINGS[split][topic]
             rows = np.arange(self.count) % len(wordings)
@@ -86,13 +88,13 @@ class Examiner:
 
         return self._kept((split, *cell), ask)
 
-    def from_shuffled(self, cell: Cell) -> Answers:
+    def from_shuffled(self, cell: Capture) -> Answers:
         """Each episode gets the answer to the state of the next, which is drawn independently."""
         return {
             topic: said[1:] + said[:1] for topic, said in self.from_graft("train", cell).items()
         }
 
-    def from_text(self, cell: Cell) -> Answers:
+    def from_text(self, cell: Capture) -> Answers:
         def ask(topic: str) -> list[str]:
             questions = np.resize(WORDINGS["test"][topic], self.count).tolist()
             numbers = self.seen(cell)[1][:, TOPICS.index(topic)]
@@ -100,14 +102,14 @@ class Examiner:
 
         return self._kept(("text", *cell), ask)
 
-    def from_heads(self, cell: Cell) -> Answers:
+    def from_heads(self, cell: Capture) -> Answers:
         """With no language model, but rounded as its answers are."""
         numbers = self.seen(cell)[1].clip(0).T
         return {t: [right_answer(t, x) for x in xs] for t, xs in zip(TOPICS, numbers, strict=True)}
 
 
 def study(ours: Examiner, control: Examiner) -> dict:
-    sources: dict[str, Callable[[Cell], Answers]] = {
+    sources: dict[str, Callable[[Capture], Answers]] = {
         "graft, training wordings": partial(ours.from_graft, "train"),
         "graft, test wordings": partial(ours.from_graft, "test"),
         "control graft, training wordings": partial(control.from_graft, "train"),
@@ -166,7 +168,7 @@ def main() -> None:
             folder = args.out / name
             graft = train_graft(getattr(args, name), folder, language, resume=True)
             examiners.append(Examiner(graft, folder, EPISODES))
-            recipes[name] = asdict(read_config(folder / RUN).recipe)
+            recipes[name] = asdict(graft.run.run.recipe)
         report = asdict(graft.config) | recipes | study(*examiners)
     except ContinuumError as error:
         sys.exit(f"error: {error}")

@@ -286,4 +286,4 @@ def write_pages(folder: Path = RESULTS) -> None:
                 plot_study(rows, ["speed"], folder / "rates.png")
 
 
-BLOCKS = {block.__name__: block for block in (claims, headline, reproduction)}
+BLOCKS = {block.__name__: block for block in (claims, headline, pendulum, reproduction)}

@@ -241,8 +241,7 @@ def test_wordings_are_held_out():
     assert {"how fast is it moving", "when did it first bounce"} <= sets[0]
 
 
-def test_scoring(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
+def test_scoring():
     assert [right_answer("speed", x) for x in (0.43, 0.44, 0.8, 0.82)] == [
         "slow",
         "medium",
@@ -251,7 +250,7 @@ def test_scoring(monkeypatch):
     ]
     assert seconds_in(right_answer("bounce_time", 1.26)) == 1.3
     answers = {"speed": ["slow", "very fast"], "bounce_time": ["1.5 seconds", "fast"]}
-    scores = importlib.import_module("graft_study").score(
+    scores = importlib.import_module("bench.graft_study").score(
         answers, np.array([[0.3, 1], [0.9, 2]]), 1
     )
     assert scores == {

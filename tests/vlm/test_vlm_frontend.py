@@ -28,10 +28,9 @@ def utils():
 
 
 @pytest.fixture
-def bench(monkeypatch):
+def bench():
     pytest.importorskip("scipy")
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    return importlib.import_module
+    return lambda name: importlib.import_module(f"bench.{name}")
 
 
 def numbers(frames, **options):
@@ -110,14 +109,14 @@ def test_a_real_screen_recording(utils):
 
 
 def test_index_selection_lands_in_the_burst(bench):
-    for episode in bench("vlm_episodes").draw(120, "test"):
+    for episode in bench("studies.vlm_episodes").draw(120, "test"):
         assert episode.extent() > 0.5 if episode.roams else episode.extent() < 0.25
         assert np.ptp(episode.chosen_times("bursty index")[1:-1]) < 0.25
         assert np.diff(episode.chosen_times("bursty time")).min() > 0.4
 
 
 def test_statistics(bench):
-    statistics = bench("vlm_statistics")
+    statistics = bench("studies.vlm_statistics")
     # By index, bursts hide 8 of the 10 roaming balls.
     episodes = [
         {
@@ -126,7 +125,7 @@ def test_statistics(bench):
             "rating": -(i**2),
             "score": dict.fromkeys(("uniform index", "uniform time", "bursty time"), i)
             | {"bursty index": i if i >= 18 else 0},
-            "coverage": dict.fromkeys(bench("vlm_episodes").CONDITIONS, 1),
+            "coverage": dict.fromkeys(bench("studies.vlm_episodes").CONDITIONS, 1),
         }
         for i in range(20)
     ]
