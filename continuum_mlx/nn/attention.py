@@ -8,7 +8,7 @@ from continuum_mlx.nn.ops import exp, matmul, uses_numpy
 from continuum_mlx.scan.host import evaluate
 
 _fused = mx.fast.scaled_dot_product_attention
-SCORES_AT_ONCE = 1 << 24
+SCORES_AT_ONCE = 1 << 20  # few enough to stay in the processor's cache
 
 
 def attention(
