@@ -22,8 +22,10 @@ class Linear(nn.Linear):
         return linear(x, self["weight"], self.get("bias"), self._constant)
 
 
-def linear(x: mx.array, weight: mx.array, bias: mx.array | None, constant: int | None) -> mx.array:
-    y = matmul(x.reshape(-1, x.shape[-1]), weight.T, constant)
+def linear(
+    x: mx.array, weight: mx.array, bias: mx.array | None, constant: int | None, once: bool = False
+) -> mx.array:
+    y = matmul(x.reshape(-1, x.shape[-1]), weight.T, constant, once)
     return (y if bias is None else y + bias).reshape(*x.shape[:-1], len(weight))
 
 

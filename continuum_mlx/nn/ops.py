@@ -27,14 +27,15 @@ def uses_numpy() -> bool:
     return sys.platform == "linux" and mx.default_device().type == mx.cpu
 
 
-def matmul(a: mx.array, b: mx.array, constant: int | None = None) -> mx.array:
+def matmul(a: mx.array, b: mx.array, constant: int | None = None, once: bool = False) -> mx.array:
     """`a @ b`, for two matrices or two equal stacks of them.
 
     `constant` is the operand, 0 or 1, whose gradient is seldom wanted, such as a picture or a
     frozen weight. That gradient is left to MLX, which computes it only if it is used.
+    `once` promises that the gradient is not differentiated again, so its history can be freed.
     """
     large = a.size * b.shape[-1] >= WORTH_A_DETOUR and a.dtype == b.dtype == mx.float32
-    return _DETOURS[constant](a, b) if large and uses_numpy() and evaluate(a, b) else a @ b
+    return _detour(constant, once)(a, b) if large and uses_numpy() and evaluate(a, b) else a @ b
 
 
 def _multiply(a: mx.array, b: mx.array) -> mx.array:
@@ -68,15 +69,16 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _detour(constant: int | None) -> Any:
-    """Its rules are products again, so derivatives of every order are right."""
+@cache
+def _detour(constant: int | None, once: bool) -> Any:
+    """Its rules are products again, so without `once` derivatives of every order are right."""
     product: Any = mx.custom_function(_multiply)
 
     @product.vjp
     def _(ab: tuple[mx.array, mx.array], dy: mx.array, _: mx.array) -> tuple[mx.array, ...]:
         a, b = (operand.swapaxes(-1, -2) for operand in ab)
-        pairs = enumerate([(dy, b), (a, dy)])
-        return tuple(x @ y if i == constant else matmul(x, y) for i, (x, y) in pairs)
+        pairs, times = enumerate([(dy, b), (a, dy)]), _multiply if once else matmul
+        return tuple(x @ y if i == constant else times(x, y) for i, (x, y) in pairs)
 
     @product.jvp
     def _(ab: tuple[mx.array, mx.array], tangents: tuple[mx.array | None, ...]) -> Any:
@@ -84,9 +86,6 @@ def _detour(constant: int | None) -> Any:
         return sum(matmul(a, b) for a, b in pairs if a is not None and b is not None)
 
     return product
-
-
-_DETOURS = {constant: _detour(constant) for constant in (None, 0, 1)}
 
 
 def exp(x: mx.array) -> mx.array:
