@@ -55,7 +55,10 @@ def _plain(layer: Any) -> nn.Module:
 
 @contextmanager
 def fast_cpu() -> Iterator[None]:
-    """Run prepared models inside this. It affects every thread, and only a Linux CPU."""
+    """Run prepared models inside this. It affects every thread, and only a Linux CPU.
+
+    Their linear layers then have first derivatives only.
+    """
     if not uses_numpy() or mx.sigmoid is _sigmoid:
         yield
         return
@@ -82,7 +85,8 @@ def fast_cpu() -> Iterator[None]:
 def _linear(layer: nn.Module, x: mx.array) -> mx.array:
     """Pictures may come in a narrower type, which would keep the product on MLX."""
     weight = layer.weight.flatten(1)
-    return linear(x.astype(mx.result_type(x, weight)), weight, layer.get("bias"), constant=1)
+    x = x.astype(mx.result_type(x, weight))
+    return linear(x, weight, layer.get("bias"), constant=1, once=True)
 
 
 def _conv2d(layer: nn.Conv2d, x: mx.array) -> mx.array:
