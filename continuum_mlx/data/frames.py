@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from continuum_mlx.data.pictures import Scaler, bits_to_hold, has_bars, is_raw
+from continuum_mlx.data.points import Points, as_points, points_of_shape
 from continuum_mlx.errors import ContinuumError
 
 INPUT_AREA = 64 * 64
@@ -23,6 +24,10 @@ class FrameFormat:
     source_sizes: tuple[tuple[int, int], ...] = ()  # the footage's (height, width), before scaling
     bits: int | None = None  # that the camera fills, of pictures in integers wider than 8 bits
     bars: bool = False  # whether the footage had black bars at its sides
+    points: Points = ()  # for each animal, for each point, its 2 or 3 features' indices
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "points", as_points(self.points))  # JSON gives lists
 
 
 def choose_format(
@@ -31,6 +36,7 @@ def choose_format(
     raw_bits: Iterable[int],
     feature_names: tuple[str, ...] = (),
     feature_units: tuple[str, ...] = (),
+    points: Points = (),
 ) -> FrameFormat:
     """Vectors as they are, and pictures at their usual aspect and about 64 x 64.
 
@@ -46,7 +52,7 @@ def choose_format(
             + (" and ".join(sorted(kinds)) or "nothing")
         )
     if len(frame_shapes[0]) == 1:
-        return FrameFormat(frame_shapes[0], feature_names, feature_units)
+        return FrameFormat(frame_shapes[0], feature_names, feature_units, points=points)
     sizes = np.array([shape[:2] for shape in frame_shapes], float)
     aspect = np.sort(sizes[:, 1] / sizes[:, 0])[len(sizes) // 2]
     area = min(INPUT_AREA, np.median(sizes.prod(axis=1)))
@@ -78,7 +84,18 @@ def format_of_arrays(recordings: Sequence[np.ndarray]) -> FrameFormat:
         scaler = Scaler(shape, bits.get(number, 8))
         return (scaler.array(pictures[index]) for index in ends_and_middle(range(len(pictures))))
 
-    return choose_format([array.shape[1:] for array in arrays], look, bits.values())
+    layouts = [points_of_shape(np.shape(array)[1:]) for array in recordings]
+    shapes = [array.shape[1:] for array in arrays]
+    return choose_format(shapes, look, bits.values(), points=common_points(layouts))
+
+
+def common_points(layouts: Iterable[Points]) -> Points:
+    """The points of arrays that name no features. Those that were given flat have no say."""
+    found = set(layouts) - {()}
+    if len(found) > 1:
+        shapes = " and ".join(sorted(str(np.shape(points)) for points in found))
+        raise ContinuumError(f"the recordings differ in (animals, points, coordinates): {shapes}")
+    return found.pop() if found else ()
 
 
 def ends_and_middle(indices: range) -> tuple[int, int, int]:

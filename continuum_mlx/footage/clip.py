@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from continuum_mlx.footage.tables.timestamps import array_seconds, read_timestam
 
 ClipPath = str | os.PathLike[str]
 RATE_TOLERANCE = 0.02
+BLOCK = 4096  # feature vectors that are converted at once
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
@@ -34,6 +36,7 @@ class Clip:
         capture_fps: the rate at which a video says that it was captured, if any.
         cut_short: whether the file is truncated, so that this is only its beginning.
         feature_names: a track's columns.
+        points: for each animal, for each of its points, the indices of its coordinates.
     """
 
     def __init__(self, path: Path, source: Source, times: np.ndarray, time_scale: float) -> None:
@@ -46,6 +49,7 @@ class Clip:
         self.cut_short = source.cut_short
         self.feature_names = source.feature_names
         self.feature_units = source.feature_units
+        self.points = source.points
         self.roles = source.roles
         self._source = source
 
@@ -101,7 +105,8 @@ class Clip:
         if self._pictures is None:
             match = feature_matcher(self, format)
             self._check_fits(shape)
-            return map(match, self._source.read(chosen, shape))
+            blocks = (chosen[first : first + BLOCK] for first in range(0, len(chosen), BLOCK))
+            return chain.from_iterable(match(self._source.vectors(block)) for block in blocks)
         self._check_fits(shape)
         bits = format.bits if self.raw and format.bits else self.bits
         read = partial(self._pictures.pictures, shape=shape, bits=bits, deep=bits > 8)
@@ -110,6 +115,16 @@ class Clip:
             if mismatch := picture_mismatch(self.frame_shape, glimpses, format):
                 warnings.warn(f"{self.path} {mismatch}", FootageWarning, stacklevel=2)
         return read(chosen)
+
+    def vectors(self, format: FrameFormat | None = None) -> np.ndarray:
+        """A track's frames as a new (length, features) array, matched as `for_model` does."""
+        if self._pictures:
+            raise ContinuumError(f"{self.path} holds pictures, not feature vectors")
+        if format is None:
+            return self._source.vectors(np.arange(len(self)))
+        match = feature_matcher(self, format)
+        self._check_fits(tuple(format.shape))
+        return match(self._source.vectors(np.arange(len(self))))
 
     def _check_fits(self, shape: tuple[int, ...]) -> None:
         try:
@@ -171,8 +186,10 @@ def read_clip(
     else:
         times = _own_clock(path, source, time_unit)
         time_scale = time_scale or _own_time_scale(path, times, source.capture_fps)
+    origin = f" in {timestamps}" if isinstance(timestamps, str | os.PathLike) else ""
+    if timestamps is not None:
+        times = source.times_among(times, origin)
     if len(times) != source.count:
-        origin = f" in {timestamps}" if isinstance(timestamps, str | os.PathLike) else ""
         raise ContinuumError(
             f"{path} {'is cut short and ' if source.cut_short else ''}has {source.count} frames, "
             f"but there are {len(times)} timestamps{origin}"
@@ -208,9 +225,12 @@ def _open(path: Path) -> Source:
 
         return ArraySource(path)
     if path.suffix.lower() in TEXT_SUFFIXES:
+        from continuum_mlx.footage.poses.formats import read_pose_table
+        from continuum_mlx.footage.sources.poses import PoseSource
         from continuum_mlx.footage.sources.tracks import TrackSource
 
-        return TrackSource(path)
+        poses = read_pose_table(path)
+        return PoseSource(path, poses) if poses else TrackSource(path)
     from continuum_mlx.footage.sources.video import VideoSource
 
     return VideoSource(path)

@@ -47,7 +47,12 @@ def noise(*shape):
 def test_poses_are_features(saved, poses):
     clip, flat = saved(poses), poses.reshape(9, -1)
     format = format_of_arrays([poses])
-    assert format == format_of_clips([clip]) == FrameFormat(flat.shape[1:])
+    assert format == format_of_clips([clip]) and format.shape == flat.shape[1:]
+    if poses.shape[-1] in (2, 3):
+        by_animal = poses.reshape(9, -1, *poses.shape[-2:])
+        np.testing.assert_array_equal(flat[:, np.array(format.points)], by_animal)
+    else:
+        assert format == FrameFormat(flat.shape[1:])
     np.testing.assert_allclose(taken(clip, format), flat, rtol=1e-6)
     np.testing.assert_array_equal(fit_frames(poses[:1], format), flat[:1])
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.labels import Label
+from continuum_mlx.data.points import Points
 from continuum_mlx.data.resample import HALF_A_MILLISECOND, usual_interval
 from continuum_mlx.data.split import split_rows
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.clip import Clip, read_clip
-from continuum_mlx.footage.fitting import feature_matcher
+from continuum_mlx.footage.fitting import joint_format
 from continuum_mlx.footage.manifests.label_columns import LabelColumn, infer_label, match_label
 from continuum_mlx.footage.tables import cells
 from continuum_mlx.footage.tables.headings import name_key, parse_heading
@@ -79,6 +80,7 @@ class Manifest:
     feature_units: tuple[str, ...] = ()
     roles: tuple[tuple[str, str], ...] = ()  # each column's heading, and how it was taken
     missing_labels: tuple[str, ...] = ()  # a run's labels that it has no column for
+    points: Points = ()
 
     @cached_property
     def rows_by_file(self) -> dict[Path, list[int]]:
@@ -146,10 +148,11 @@ def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Ma
         tuple(column.label for column in columns),
         targets,
         tuple(rows),
-        reader.feature_names,
-        reader.feature_units,
+        reader.format.feature_names,
+        reader.format.feature_units,
         _describe(table, roles, columns, targets),
         tuple(column.label.name for column in columns if column.index is None),
+        points=reader.format.points,
     )
 
 
@@ -255,8 +258,7 @@ class _RowReader:
         self._clips: dict[ClipEntry, _ClipFacts | str] = {}
         self._paths: dict[str, Path] = {}
         self._first: _ClipFacts | None = None
-        self.feature_names: tuple[str, ...] = ()
-        self.feature_units: tuple[str, ...] = ()
+        self.format = FrameFormat(())  # what its tracks have shown so far
 
     def read(self, row: int) -> Row:
         if surplus := self._table.surplus(self._table.rows[row]):
@@ -336,19 +338,9 @@ class _RowReader:
         clip = entry.open()
         facts = _ClipFacts(clip)
         first = self._first = self._first or facts
-        if clip.feature_names:
-            names = self.feature_names = self.feature_names or clip.feature_names
-            format = FrameFormat(
-                clip.frame_shape, feature_names=names, feature_units=self.feature_units
-            )
-            feature_matcher(clip, format)  # refuses other features
+        self.format = joint_format(self.format, clip)
         if facts.kind != first.kind:
             raise ContinuumError(f"its clip holds {facts.kind}, but the first holds {first.kind}")
-        if clip.feature_names:
-            # Each feature's unit is the first that any track states.
-            own = dict(zip(clip.feature_names, clip.feature_units, strict=True))
-            known = dict(zip(names, self.feature_units, strict=False))
-            self.feature_units = tuple(known.get(name) or own[name] for name in names)
         return facts
 
 

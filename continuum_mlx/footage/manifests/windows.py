@@ -4,7 +4,6 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from continuum_mlx.data.frames import FrameFormat, choose_format, ends_and_middl
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.checksums import file_checksum
 from continuum_mlx.footage.clip import Clip
-from continuum_mlx.footage.fitting import feature_matcher, picture_mismatch
+from continuum_mlx.footage.fitting import joint_format, picture_mismatch
 from continuum_mlx.footage.manifests.cache import Part, cached_frames, digest
 from continuum_mlx.footage.manifests.manifest import ClipEntry, Manifest, Row
 from continuum_mlx.footage.sources.base import FootageWarning
@@ -38,6 +37,7 @@ def frame_format(manifest: Manifest) -> FrameFormat:
         (clip.bits for clip in clips if clip.raw),
         manifest.feature_names,
         manifest.feature_units,
+        manifest.points,
     )
 
 
@@ -50,12 +50,7 @@ def format_of_clips(clips: Sequence[Clip]) -> FrameFormat:
     format = choose_format(
         [clip.frame_shape for clip in clips], look, (clip.bits for clip in clips if clip.raw)
     )
-    if named := [clip for clip in clips if clip.feature_names]:
-        names, units = named[0].feature_names, named[0].feature_units
-        format = replace(format, feature_names=names, feature_units=units)
-        for clip in named:
-            feature_matcher(clip, format)  # refuses other features
-    return format
+    return functools.reduce(joint_format, clips, format)
 
 
 def load_windows(manifest: Manifest, format: FrameFormat) -> Sequence[Recording]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from continuum_mlx.data.frames import as_frames, check_vectors, vector_type
 from continuum_mlx.data.pictures import Scaler, bits_to_hold, is_raw
+from continuum_mlx.data.points import points_of_shape
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.sources.base import PictureSource, check_size
 from continuum_mlx.footage.tables.timestamps import array_seconds, time_heading
@@ -44,7 +45,10 @@ class ArraySource(PictureSource):
             ) from error
         except MemoryError as error:
             raise ContinuumError(f"{path} does not fit in memory; save it as .npy") from error
-        self._frames = frames = as_frames(frames, path)
+        self._frames = as_frames(frames, path)
+        if self._frames.ndim == 2:
+            self.points = points_of_shape(frames.shape[1:])
+        frames = self._frames
         self.count, self.frame_shape = len(frames), frames.shape[1:]
         self.raw = is_raw(frames.dtype)
         check_size(path, self.count, int(np.prod(frames.shape[1:3])))
@@ -78,6 +82,14 @@ class ArraySource(PictureSource):
         return (
             self._each(indices, self._vector) if len(shape) == 1 else super().read(indices, shape)
         )
+
+    def vectors(self, indices: np.ndarray) -> np.ndarray:
+        features = np.asarray(self._frames[indices])
+        try:
+            check_vectors(features)
+        except ContinuumError:
+            list(self._each(indices, self._vector))  # raises it again, with the frame's number
+        return features.astype(self._vector_type, copy=False)
 
     def pictures(
         self, indices: np.ndarray, shape: tuple[int, ...], bits: int, deep: bool

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from continuum_mlx.data.pictures import FootageWarning as FootageWarning
+from continuum_mlx.data.points import Points, points_of_names
 from continuum_mlx.errors import ContinuumError
 
 MAX_FRAMES = 20_000_000
@@ -24,6 +25,10 @@ class Source(ABC):
     feature_units: tuple[str, ...] = ()  # "" for a feature that names none
     roles: tuple[tuple[str, str], ...] = ()  # each column of a table: its heading, and its use
 
+    @cached_property
+    def points(self) -> Points:
+        return points_of_names(self.feature_names, self.feature_units)
+
     def clock(self, time_unit: str | None) -> np.ndarray | None:
         """The file's own times, in seconds from its first frame."""
         return None
@@ -32,9 +37,29 @@ class Source(ABC):
         """The frames' times at a constant rate. A source that numbers its frames may skip some."""
         return np.arange(self.count) / fps
 
+    def times_among(self, times: np.ndarray, origin: str) -> np.ndarray:
+        """Its frames' times, given those of a whole video, of which it may leave frames out."""
+        return times
+
+    def vectors(self, indices: np.ndarray) -> np.ndarray:
+        """The feature vectors at `indices`, in a new array."""
+        raise NotImplementedError
+
     @abstractmethod
     def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         """Yield the frames at `indices`, at `shape`. The caller has checked both."""
+
+
+class VectorSource(Source):
+    """Feature vectors that are held in memory."""
+
+    _features: np.ndarray
+
+    def vectors(self, indices: np.ndarray) -> np.ndarray:
+        return self._features[indices]
+
+    def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+        return (self._features[index].copy() for index in indices)
 
 
 class PictureSource(Source):

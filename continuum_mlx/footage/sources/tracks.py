@@ -1,25 +1,23 @@
 """A CSV of times and features, such as poses or sensor readings, as a source of frames."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from continuum_mlx.data.frames import vector_type
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.sources.base import Source
+from continuum_mlx.footage.sources.base import VectorSource
 from continuum_mlx.footage.tables import cells
 from continuum_mlx.footage.tables.clocks import choose_clock, merge_clocks
-from continuum_mlx.footage.tables.columns import Block, distinct, join_blocks, read_blocks
+from continuum_mlx.footage.tables.columns import distinct
+from continuum_mlx.footage.tables.features import read_features
 from continuum_mlx.footage.tables.headings import time_heading
 from continuum_mlx.footage.tables.roles import ClockColumn, Role, track_roles
 from continuum_mlx.footage.tables.stamps import Stamps
-from continuum_mlx.footage.tables.table import Table, is_text, read_head
+from continuum_mlx.footage.tables.table import is_text, read_head
 
 
-class TrackSource(Source):
+class TrackSource(VectorSource):
     no_clock = "has no column named 'time'"
 
     def __init__(self, path: Path) -> None:
@@ -70,9 +68,6 @@ class TrackSource(Source):
             return super().times_at(fps)
         numbers = self._frame_numbers(self._counters[0])
         return (numbers - numbers[0]) / fps
-
-    def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-        return (self._features[index].copy() for index in indices)
 
     def _describe(self, clocks: list[ClockColumn]) -> None:
         """Set `roles`, given the clocks that are in use."""
@@ -128,50 +123,6 @@ class TrackSource(Source):
                 raise ContinuumError(f"{self._block.where(int(untimed.argmax()))}: a time is empty")
             features[np.ix_(place[place >= 0], own)] = values[place >= 0]
         self._features = features
-
-
-def read_features(
-    table: Table, columns: list[int], timing: list[int], others: list[int]
-) -> tuple[np.ndarray, Block]:
-    """The `columns` as an array of (rows, features), and the `timing` and `others` as text.
-
-    A row of empty cells is a frame, unless there are `timing` columns, which would give its time.
-    """
-    features, kept = np.empty((0, len(columns)), np.float32), []
-    judged = np.zeros(len(columns))
-    for block in read_blocks(table, set(columns)):
-        if timing and block.columns[timing[0]].null_count:
-            block = block.rows(np.any([block.filled(i) for i in timing + columns], axis=0))
-        if not len(block.lines):
-            continue
-        values = np.array([block.numbers(index) for index in columns]).T
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        sizes = np.fmax(-low, high)
-        if (sizes > np.finfo(np.float32).max).any():
-            row, column = np.argwhere(np.abs(values) > np.finfo(np.float32).max)[0]
-            title = table.title(columns[column])
-            raise ContinuumError(f"{block.where(row)}: the value of {title!r} is too large")
-        # Rounding grows with a value's size, so a column is judged again once that has doubled.
-        grown = (sizes > 2 * judged) & (high > low)
-        judged[grown] = sizes[grown]
-        if grown.any() and vector_type(values[:, grown]) is np.float64:
-            features = features.astype(np.float64, copy=False)
-        # Growing in place keeps the peak of memory near the array's own size.
-        features.resize((len(features) + len(values), len(columns)), refcheck=False)
-        features[-len(values) :] = values
-        kept.append(replace(block, columns={i: block.columns[i] for i in timing + others}))
-    if np.isnan(np.fmax.reduce(features, axis=None, initial=np.nan)):
-        raise ContinuumError(f"{table.path}: the columns of features are empty")
-    if table.width == 1:
-        features = _without_spacing(features)
-    return features, join_blocks(table, kept)
-
-
-def _without_spacing(features: np.ndarray) -> np.ndarray:
-    """In a single column a blank line is an empty cell, unless it ends or spaces out the file."""
-    filled = np.flatnonzero(~np.isnan(features[:, 0]))
-    spaced = len(filled) > 1 and (np.diff(filled) == 2).all()
-    return features[filled] if spaced else features[: filled[-1] + 1]
 
 
 def _unique(names: list[str]) -> tuple[str, ...]:

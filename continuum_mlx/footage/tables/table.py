@@ -79,19 +79,13 @@ def read_table(path: Path, is_key_column: Callable[[str], object]) -> Table:
     with open_text(path) as text:
         lines = list(islice(text, MAX_LINES + 1))
     check_line_count(path, len(lines))
-    return _table(path, lines, is_key_column, whole=True)
+    return _table(path, lines, _find_start(lines, is_key_column), whole=True)
 
 
 def read_head(path: Path, is_key_column: Callable[[str], object]) -> Table:
     """Read the first rows of a table of values. A row of units goes into the headings."""
-    with open_text(path) as text:
-        lines: list[str] = []
-        filled = 0
-        # An animal may be out of view at first, so lines of empty cells do not count.
-        while filled < HEAD_LINES and len(lines) < MAX_LINES // 20 and (line := text.readline()):
-            lines.append(line)
-            filled += bool(line.strip(',;|" \t\n'))
-    table = _table(path, lines, is_key_column, whole=False)
+    lines = _head_lines(path)
+    table = _table(path, lines, _find_start(lines, is_key_column), whole=False)
     if not table.header or len(table.rows) < 2 or not is_text(table.rows[0]):
         return table
     header = [
@@ -102,6 +96,32 @@ def read_head(path: Path, is_key_column: Callable[[str], object]) -> Table:
     ]
     preamble = lines[: table.lines[0]]
     return Table(path, preamble, header, table.lines[1:], table.rows[1:], table.delimiter)
+
+
+def read_top(path: Path, is_heading: Callable[[list[str]], bool]) -> Table | None:
+    """The file's first rows with no header, split at a delimiter that shows a row of headings."""
+    lines = _head_lines(path, MAX_TITLE_LINES)
+    for delimiter in DELIMITERS[:-1]:
+        rows = _top_rows(lines, delimiter) if any(delimiter in line for line in lines) else []
+        if any(is_heading(row) for _, row in rows):
+            return Table(path, [], [], [n for n, _ in rows], [row for _, row in rows], delimiter)
+    return None
+
+
+def read_head_under(path: Path, line: int, header: list[str], delimiter: str) -> Table:
+    """Read the first rows under that line, of a table whose headings the caller has read."""
+    return _table(path, _head_lines(path), (delimiter, line, header), whole=False)
+
+
+def _head_lines(path: Path, count: int = HEAD_LINES) -> list[str]:
+    with open_text(path) as text:
+        lines: list[str] = []
+        filled = 0
+        # An animal may be out of view at first, so lines of empty cells do not count.
+        while filled < count and len(lines) < MAX_LINES // 20 and (line := text.readline()):
+            lines.append(line)
+            filled += bool(line.strip(',;|" \t\n'))
+    return lines
 
 
 def is_text(row: list[str]) -> bool:
@@ -152,10 +172,15 @@ def body_rows(
         ) from error
 
 
-def _table(
-    path: Path, lines: list[str], is_key_column: Callable[[str], object], whole: bool
-) -> Table:
-    delimiter, start, header = _find_header(lines, is_key_column) or _find_numbers(lines)
+def _find_start(
+    lines: list[str], is_key_column: Callable[[str], object]
+) -> tuple[str, int, list[str]]:
+    """The delimiter, the count of the lines above the first row, and the header."""
+    return _find_header(lines, is_key_column) or _find_numbers(lines)
+
+
+def _table(path: Path, lines: list[str], found: tuple[str, int, list[str]], whole: bool) -> Table:
+    delimiter, start, header = found
     table = Table(path, lines[:start], header, [], [], delimiter)
     for number, row in body_rows(table, lines[start:], start, strict=whole):
         if any(row):
