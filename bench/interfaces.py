@@ -21,11 +21,12 @@ from bench.speed.interface_rows import ROWS, long_stream
 def time_rows(names: list[str], scratch: Path, results: Path) -> None:
     """Saves after each row, so that a failure loses only its own."""
     rows = {}
-    if names != list(ROWS) and (results / "interfaces.json").exists():
+    if (results / "interfaces.json").exists():
         saved = result("interfaces", results)
-        if saved["hardware"] != hardware():
+        if saved["hardware"] == hardware():
+            rows = {row["name"]: row for row in saved["rows"]}
+        elif names != list(ROWS):
             sys.exit(f"the saved rows are from {saved['hardware']}: time all, or give --results")
-        rows = {row["name"]: row for row in saved["rows"]}
     origin = {"commit": commit(), "versions": versions_of("mlx", "jax", "torch", "av")}
     for name in names:
         rows[name] = {"name": name} | origin | ROWS[name](scratch)
