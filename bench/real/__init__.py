@@ -1,0 +1,1 @@
+"""The studies on real recordings that protocol/REAL.md registers."""
