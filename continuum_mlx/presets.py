@@ -11,6 +11,7 @@ class Preset:
 
     options: Mapping[str, Any]
     picture_encoder: str = "patches"
+    vector_encoder: str = "vector"
     by_encoder: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
@@ -32,5 +33,13 @@ PRESETS = {
     "dt_feature": _baseline("gap_input"),
     "transformer": _baseline("index", "transformer"),
     "resampled": _baseline("hold"),
+    "two_way": Preset(
+        {"task": "timeline", "clock": "grid", "backbone": "two_way"}
+        | {"width": 64, "channels": 64, "n": 4, "depth": 2}
+        | {"steps": 3000, "batch_size": 4, "learning_rate": 0.003, "drop": 15 / 16}
+        | {"optimizer": "muon", "weight_decay": 0.1},
+        picture_encoder="maps",
+        vector_encoder="filters",
+    ),
 }
-DEFAULT_ARM = "invariant"
+DEFAULT_ARMS = {"clip": "invariant", "timeline": "two_way"}

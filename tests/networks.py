@@ -23,8 +23,6 @@ QUICK = ("--steps", 4, "--batch-size", 4)
 class Described(Dataset):
     """Only what a model is built from."""
 
-    sample = validation = None
-
     def __init__(self, shape, labels, scales):
         self.frames, self.labels, self.fingerprints = FrameFormat(shape), labels, {}
         self._scales = scales

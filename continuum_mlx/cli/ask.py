@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from continuum_mlx.cli.clip_options import add_clip_options, open_clip
-from continuum_mlx.cli.predict import RULES
+from continuum_mlx.cli.output import RULES
 from continuum_mlx.cli.values import whole
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.vlm import DEFAULT_VLM, DEFAULT_VLM_ON_LINUX_CPU

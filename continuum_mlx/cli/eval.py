@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> None:
     for folder in folders:  # a mistyped name should not wait for the runs before it
         runs.read_config(folder)
         note_if_unfinished(folder)
-    reports = [evaluate(folder, args.data, args.fps, args.episodes) for folder in folders]
+    results = [evaluate(folder, args.data, args.fps, args.episodes) for folder in folders]
+    reports = [result.report for result in results]
     if args.json:
         print(json.dumps(reports[0] if len(reports) == 1 else {"runs": reports}, indent=1))
     else:
@@ -44,5 +45,5 @@ def run(args: argparse.Namespace) -> None:
     if not (args.plot or args.json or os.access(folders[0], os.W_OK)):
         print(f"note: {folders[0]} is read-only; --plot FILE draws the plot", file=sys.stderr)
     elif path := args.plot or (None if args.json else folders[0] / runs.PLOT):
-        report.plot(reports, path)
+        report.plot(reports, path, results[0].recordings, results[0].labels)
         print(f"Plot: {path}", file=sys.stderr)

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+# How an answer was made of the windows of a long clip.
+RULES = {"mean": "mean over", "total": "total over", "first": "first event in"}
+
 
 def note_if_unfinished(folder: Path) -> None:
     from continuum_mlx.inference.loading import steps_left

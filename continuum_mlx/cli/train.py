@@ -6,13 +6,13 @@ import sys
 import warnings
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from continuum_mlx.cli.values import positive, share, whole
 from continuum_mlx.data.builtin import BUILT_IN, DEFAULT_DATA
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.presets import DEFAULT_ARM, PRESETS
-from continuum_mlx.runs.config import WHOLE, Recipe
+from continuum_mlx.presets import DEFAULT_ARMS, PRESETS
+from continuum_mlx.runs.config import TASKS, WHOLE, Recipe
 
 if TYPE_CHECKING:
     from continuum_mlx.footage.manifests.manifest import Manifest
@@ -24,7 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "An option that names no default takes the one that suits the model and the data."
     )
     add("--data", metavar="MANIFEST|NAME", help=f"a table of your clips, or {', '.join(BUILT_IN)}")
-    add("--arm", choices=PRESETS, help=f"the model (default {DEFAULT_ARM})")
+    add("--task", choices=TASKS, help="default: a timeline where the rows are bouts")
+    add("--between", metavar="NAME", help="the class of the time outside every bout")
+    add("--validate", metavar="MANIFEST", help="validate on these (default: a part of the data)")
+    add("--arm", choices=PRESETS, help=f"the model (default {' or '.join(DEFAULT_ARMS.values())})")
     add("--fps", type=positive, help="thin the frames to this rate (default: the data's own)")
     add("--out", type=Path, metavar="DIR", help="the run's folder (default runs/DATA-ARM)")
     add("--steps", type=whole(*WHOLE["steps"]))
@@ -41,13 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--augment", action=argparse.BooleanOptionalAction, help="vary the training input (default)"
     )
-    add("--encoder", metavar="NAME", help="patches, keypoints, motion, dense or vector")
+    add("--encoder", metavar="NAME", help="how frames become features")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in that folder")
     existing.add_argument("--overwrite", action="store_true", help="replace the run in it")
 
 
 def run(args: argparse.Namespace) -> None:
+    from continuum_mlx.footage.manifests.bouts import holds_bouts
     from continuum_mlx.footage.manifests.manifest import read_manifest
     from continuum_mlx.runs import folder as runs
     from continuum_mlx.scan.backends import choose
@@ -58,22 +62,31 @@ def run(args: argparse.Namespace) -> None:
 
     if args.data not in (None, *BUILT_IN):
         args.data = str(Path(args.data).absolute())
-    given = {field.name: getattr(args, field.name) for field in fields(Recipe)}
+    args.validate = args.validate and str(Path(args.validate).absolute())
+    given: dict[str, Any] = {
+        field.name: getattr(args, field.name, None) for field in fields(Recipe)
+    }
     given = {name: value for name, value in given.items() if value is not None}
-    recipe = make_recipe(**given)
-    folder = args.out or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
     if (world := World.join()).rank:
-        follow(world, folder)
+        follow(world, args.out or Path("runs"))
         return
-    if args.resume and (folder / runs.CONFIG).exists():
+    folder, recipe, manifest = args.out, None, None
+    if not (args.resume and folder and (folder / runs.CONFIG).exists()):
+        if args.resume and folder and not (args.data or args.arm):
+            raise ContinuumError(
+                f"there is no run in {folder} to resume. To start one there, give --data, such as "
+                f"--data {DEFAULT_DATA}"
+            )
+        if folder:
+            runs.check_free(folder, args.overwrite)
+        if args.data not in (None, *BUILT_IN):
+            manifest = read_manifest(args.data, between=args.between)
+        implied = "timeline" if manifest and not args.arm and holds_bouts(manifest) else None
+        between = manifest.between if manifest and (implied or args.task) == "timeline" else None
+        recipe = make_recipe(**dict[str, Any](task=implied, between=between) | given)
+        folder = folder or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
+    if recipe is None or (args.resume and (folder / runs.CONFIG).exists()):
         recipe = replace(runs.read_config(folder).recipe, **given)
-    elif args.resume and args.out and not (args.data or args.arm):
-        raise ContinuumError(
-            f"there is no run in {folder} to resume. To start one there, give --data, such as "
-            f"--data {DEFAULT_DATA}"
-        )
-    else:
-        runs.check_free(folder, args.overwrite)
     if not recipe.data:
         raise ContinuumError(f"{folder} was fitted on arrays in memory, and has finished")
 
@@ -82,9 +95,10 @@ def run(args: argparse.Namespace) -> None:
         f"{recipe.arm} on {recipe.data}, with the {choose('auto').name} scan{shared}",
         file=sys.stderr,
     )
-    manifest = None if recipe.data in BUILT_IN else read_manifest(recipe.data)
-    if manifest:
+    if recipe.data not in BUILT_IN:
+        manifest = manifest or read_manifest(recipe.data, between=recipe.between)
         print_roles(manifest)
+        print(task_note(recipe, manifest), file=sys.stderr)
     quoted = shlex.quote(str(folder))
     try:
         training = train(
@@ -95,7 +109,12 @@ def run(args: argparse.Namespace) -> None:
         if (folder / runs.CONFIG).exists() and runs.read_config(folder).recipe == recipe:
             print(f"To continue: continuum-mlx train --resume --out {quoted}", file=sys.stderr)
         raise
-    if (progress := training.progress).best_loss is None:
+    if (progress := training.progress).best_loss is None and progress.findings:
+        print(
+            f"Saved the weights of step {progress.step} in {folder}. It validated on held-out rows "
+            f"until step {progress.settled_at}, and then trained on all of them."
+        )
+    elif progress.best_loss is None:
         print(f"Saved the last weights in {folder}. There were too few rows to validate on.")
     else:
         print(
@@ -105,6 +124,16 @@ def run(args: argparse.Namespace) -> None:
     for shortfall in training.shortfalls():
         warnings.warn(shortfall, stacklevel=1)
     print(f"Next: continuum-mlx eval {quoted}" + " --data TEST.csv" * bool(manifest))
+
+
+def task_note(recipe: Recipe, manifest: "Manifest") -> str:
+    if recipe.task == "clip":
+        return "Each row is a clip with one answer. If the rows are bouts, use --task timeline."
+    outside = f"is {manifest.between!r}" if manifest.between else "is unlabelled (see --between)"
+    return (
+        f"The rows are bouts, so this trains a timeline. Time outside them {outside}. "
+        "For one answer a row, use --task clip."
+    )
 
 
 def print_roles(manifest: "Manifest") -> None:

@@ -10,7 +10,7 @@ from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.dataset import (
     STREAMS,
     Capture,
-    Dataset,
+    ClipSource,
     Examples,
     TestExamples,
     TestSet,
@@ -69,7 +69,7 @@ class BallEpisodes(TestSet):
         return {"accuracy": {"speed": float(same.mean())}}
 
 
-class BallDataset(Dataset):
+class BallDataset(ClipSource):
     """With `mixed`, each batch has its own rate and schedule."""
 
     labels: tuple[Label, ...] = ball.LABELS

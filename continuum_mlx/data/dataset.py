@@ -35,6 +35,12 @@ class Dataset(ABC):
     @abstractmethod
     def scales(self) -> DataScales: ...
 
+    def model_options(self) -> dict[str, Any]:
+        """Fields of the model that follow from the data."""
+        return {}
+
+
+class ClipSource(Dataset):
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Examples:
         """A training batch of at most `size` clips, which depends on `rng` alone."""

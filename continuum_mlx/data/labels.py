@@ -6,6 +6,8 @@ from dataclasses import dataclass
 # time of the first event. A label that is given for every frame has the latest frame's.
 RULES = ("mean", "total", "first", "latest")
 
+YES_OR_NO = ("no", "yes")
+
 
 @dataclass(frozen=True)
 class Label:
@@ -18,6 +20,7 @@ class Label:
     unit: str = ""
     classes: tuple[str, ...] = ()
     rule: str = "mean"
+    overlaps_in: str = ""  # of a yes-or-no label: the manifest's column in which it is one class
 
     @property
     def heading(self) -> str:

@@ -9,7 +9,7 @@ from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.dataset import (
     STREAMS,
     Capture,
-    Dataset,
+    ClipSource,
     Examples,
     TestExamples,
     TestSet,
@@ -54,7 +54,7 @@ class Sequences(TestSet):
         return {"mse": float(np.square(predicted - targets).mean())}
 
 
-class PendulumDataset(Dataset):
+class PendulumDataset(ClipSource):
     labels: tuple[Label, ...] = pendulum.LABELS
     frames = FRAMES
 

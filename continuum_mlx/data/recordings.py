@@ -1,7 +1,4 @@
-"""Real clips with a row of labels each, as data to train on and as a test set.
-
-Lower rates come from dropping real frames, each of which keeps its own timestamp.
-"""
+"""Real clips with a row of labels each, as data to train on and as a test set."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +9,7 @@ from continuum_mlx.data.batch import Batch, Timed
 from continuum_mlx.data.dataset import (
     BATCH_FRAMES,
     Capture,
-    Dataset,
+    ClipSource,
     Examples,
     TestExamples,
     TestSet,
@@ -20,17 +17,16 @@ from continuum_mlx.data.dataset import (
 )
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.labels import Label
-from continuum_mlx.data.resample import held_indices
-from continuum_mlx.data.scales import ODD, DataScales, longest_usual, measure_scales, usual
+from continuum_mlx.data.scales import ODD, DataScales, longest_usual, measure_scales
+from continuum_mlx.data.thinning import Thinning
 from continuum_mlx.errors import ContinuumError
 
 MAX_TRAINING_FRAMES = 8192  # in one row, all of whose activations the backward pass holds
 MAX_VALIDATION_ROWS = ROWS_TO_MEASURE = 256
-SLOWER_BY = (1, 2, 5, 10)
 
 
-class Recordings(TestSet):
-    """`targets` has a row for each clip. `trained_fps` is among the rates that are tested."""
+class Recordings(Thinning, TestSet):
+    """`targets` has a row for each clip."""
 
     def __init__(
         self,
@@ -40,25 +36,8 @@ class Recordings(TestSet):
         targets: np.ndarray,
         trained_fps: float = 0,
     ) -> None:
+        super().__init__([times for _, times in clips], trained_fps)
         self.clips, self.frames, self.labels, self.targets = clips, frames, labels, targets
-        self._trained_fps = trained_fps
-        self._gaps = np.array([len(times) - 1 for _, times in clips])
-        self.durations = np.array([times[-1] - times[0] for _, times in clips])
-        steady = usual(self.durations / self._gaps)
-        self.fps = _rounded(self._gaps[steady].sum() / self.durations[steady].sum())
-
-    def captures(self, rates: Sequence[float] | None) -> list[Capture]:
-        if rates and max(rates) > 1.01 * self.fps:
-            raise ContinuumError(f"the footage has {self.fps:g} fps, so not {max(rates):g}")
-        if not rates:
-            rates = [self.fps]
-            slower = [self._trained_fps, self._trained_fps / 2, *(self.fps / k for k in SLOWER_BY)]
-            for fps in slower:
-                new = all(abs(fps / other - 1) > 0.05 for other in rates)
-                if new and 2 / np.median(self.durations) <= fps < self.fps:
-                    rates.append(_rounded(fps))
-        uniform = [Capture("uniform", fps) for fps in sorted(rates)]
-        return uniform + [Capture("dropped", fps) for _, fps in uniform if fps < self.fps]
 
     def examples(self, capture: Capture) -> Iterator[TestExamples]:
         rng, scored = np.random.default_rng(0), np.flatnonzero(self.labelled)
@@ -71,24 +50,8 @@ class Recordings(TestSet):
     def labelled(self) -> np.ndarray:
         return np.isfinite(self.targets).any(axis=1)
 
-    def lengths(self, fps: float, rows: int | slice = slice(None)) -> np.ndarray:
-        """How many frames each row keeps. At the footage's own mean rate, that is all of them."""
-        if fps >= self.fps:
-            return self._gaps[rows] + 1
-        return np.round(self.durations[rows] * fps).clip(1, self._gaps[rows]).astype(int) + 1
 
-    def kept(self, row: int, capture: Capture, rng: np.random.Generator) -> np.ndarray:
-        """The indices of a row's frames in this capture."""
-        times, length = self.clips[row][1], int(self.lengths(capture.fps, row))
-        if length == len(times):
-            return np.arange(length)
-        if capture.schedule == "uniform":
-            return np.unique(held_indices(times, np.linspace(times[0], times[-1], length)))
-        inner = 1 + rng.choice(len(times) - 2, length - 2, replace=False)
-        return np.sort([0, *inner, len(times) - 1])
-
-
-class ClipDataset(Dataset):
+class ClipDataset(ClipSource):
     """`split` is the rows that train and those that validate. `names` has one for each row."""
 
     def __init__(
@@ -148,7 +111,3 @@ class ClipDataset(Dataset):
         rng = np.random.default_rng(0)
         for some in batches_by_length(self._lengths[self._held]):
             yield self._examples(self._held[some], rng)
-
-
-def _rounded(fps: float) -> float:
-    return float(f"{fps:.4g}")

@@ -8,7 +8,6 @@ import mlx.core as mx
 import numpy as np
 
 from continuum_mlx.data.batch import Batch, Timed
-from continuum_mlx.inference import intervals
 from continuum_mlx.inference.familiarity import Watch
 from continuum_mlx.inference.inputs import in_chunks
 from continuum_mlx.inference.model import Follower, Model, Reading
@@ -42,12 +41,13 @@ class ClipModel(Model):
             for chunk in chunks:
                 reader.add(*chunk, each=False)
             estimates, windows = reader.finish(), reader.windows
-        half_widths = np.full(len(self.labels), np.nan)
-        if "interval" in self.calibration:
-            terms = intervals.difficulty(seconds, self.config.scales)
-            half_widths = intervals.half_widths(self.calibration["interval"], terms)
-            half_widths *= [windows if label.rule == "total" else 1 for label in self.labels]
-        return Reading(estimates, half_widths, windows)
+        return Reading(estimates, self.half_widths(seconds), windows)
+
+    def half_widths(self, seconds: np.ndarray, kind: str = "interval") -> np.ndarray:
+        """A total's errors add up over the windows."""
+        windows = max(1, (seconds[-1] - seconds[0]) / self.longest)
+        factors = [windows if label.rule == "total" else 1 for label in self.labels]
+        return super().half_widths(seconds, kind) * factors
 
     def _look(self, watch: Watch | None, show: Any, window: Window, lasting: bool) -> None:
         if watch and lasting:

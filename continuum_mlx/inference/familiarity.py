@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from continuum_mlx.data.batch import Timed
 from continuum_mlx.data.resample import held_indices
 from continuum_mlx.errors import UnfamiliarInput
 from continuum_mlx.nn.config import ModelConfig
@@ -15,6 +16,7 @@ GLIMPSES = 12  # pictures that are looked at in a window
 THUMBNAIL = 8  # cells a side
 FLOOR = 1e-3  # of a measure whose logarithm is taken, in spreads of the training data
 IN_A_ROW = 3
+SHORTEST = 0.25  # of a training stretch; less of a timeline says too little
 
 
 class Measure(NamedTuple):
@@ -113,6 +115,23 @@ class Watch:
         self._config, self._calibration, self._kinds = config, calibration, _kinds(config)
         self._seen = self._odd = self._in_a_row = 0
         self._cause, self._warned = "", False
+        self._fed: list[Timed] = []
+
+    def feed(self, frames: np.ndarray, seconds: np.ndarray) -> None:
+        """Look at a recording that comes in pieces, a training stretch at a time."""
+        duration = self._config.scales.duration
+        while len(seconds) and not self._warned:
+            start = self._fed[0][1][0] if self._fed else seconds[0]
+            if count := int(seconds.searchsorted(start + duration, "right")):
+                self._fed.append((frames[:count], seconds[:count]))
+            frames, seconds = frames[count:], seconds[count:]
+            if len(seconds):
+                self._look_at_fed()
+
+    def _look_at_fed(self) -> None:
+        (frames, times), self._fed = map(np.concatenate, zip(*self._fed, strict=True)), []
+        if times[-1] - times[0] >= SHORTEST * self._config.scales.duration:
+            self.look(frames, times, np.zeros(0))
 
     def look(self, frames: np.ndarray, times: np.ndarray, values: np.ndarray) -> None:
         interval = self._config.scales.interval
@@ -135,6 +154,8 @@ class Watch:
             self._warn()
 
     def finish(self) -> None:
+        if self._fed:
+            self._look_at_fed()
         if self._odd and 2 * self._odd >= self._seen:
             self._warn()
 

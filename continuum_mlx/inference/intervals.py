@@ -43,21 +43,29 @@ def fit_interval(errors: np.ndarray, terms: np.ndarray, rows: int) -> np.ndarray
     return factors
 
 
-def half_widths(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """`factors` is (labels, terms). A harder clip never gets a narrower interval."""
+def half_widths(factors: np.ndarray | None, terms: np.ndarray, labels: int) -> np.ndarray:
+    """`factors` is (labels, terms), or None for a run that has no intervals, which gives NaN.
+
+    A harder clip never gets a narrower interval.
+    """
+    if factors is None:
+        return np.full(labels, np.nan)
     return np.exp(np.maximum(factors @ terms, factors[:, 0]))
 
 
-def cool(layer: nn.Linear, heads: Heads, outputs: np.ndarray, truth: np.ndarray, rows: int) -> None:
-    """Divide the last layer's rows for each class label by the temperature that suits it."""
-    factors = np.ones(heads.size, np.float32)
+def temperatures(heads: Heads, outputs: np.ndarray, truth: np.ndarray, rows: int) -> np.ndarray:
+    """What to divide each output by."""
+    found = np.ones(heads.size)
     for i, (head, part) in enumerate(heads):
         if head.label.classes:
-            factors[part] /= _temperature(outputs[:, part], truth[:, i], rows)
-    layer.weight, layer.bias = (
-        layer.weight * mx.array(factors[:, None]),
-        layer.bias * mx.array(factors),
-    )
+            found[part] = _temperature(outputs[:, part], truth[:, i], rows)
+    return found
+
+
+def cool(layer: nn.Linear, temperatures: np.ndarray) -> None:
+    """Build the temperatures into the last layer."""
+    factors = mx.array((1 / temperatures).astype(np.float32))
+    layer.weight, layer.bias = layer.weight * factors[:, None], layer.bias * factors
     mx.eval(layer.parameters())
 
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -10,16 +11,24 @@ import numpy as np
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.inference.clips import ClipModel
 from continuum_mlx.inference.model import Model
+from continuum_mlx.inference.timeline import TimelineModel
 from continuum_mlx.nn.encoders import OWN_ENCODER
 from continuum_mlx.nn.network import Network
+from continuum_mlx.nn.timeline import TimelineNetwork
 from continuum_mlx.runs import folder as run_folder
 from continuum_mlx.runs.config import RunConfig
 from continuum_mlx.runs.exported import ExportedModule
 from continuum_mlx.runs.folder import CHECKPOINT, ENCODER, WEIGHTS
 
+TASKS: dict[str, tuple[Any, Any]] = {
+    "clip": (ClipModel, Network),
+    "timeline": (TimelineModel, TimelineNetwork),
+}
+
 
 def untrained(run: RunConfig, encoder: nn.Module | None = None) -> Model:
-    model = ClipModel(Network(run.model, encoder), run)
+    kind, network = TASKS[run.recipe.task]
+    model = kind(network(run.model, encoder), run)
     mx.eval(model.network.state)  # lazy arrays could only be computed on this thread
     return model
 

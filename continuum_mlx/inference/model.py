@@ -14,7 +14,7 @@ from mlx.utils import tree_map, tree_reduce
 from continuum_mlx.data.batch import Timed
 from continuum_mlx.data.timestamps import check_order, check_span, checked_timestamps
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.inference import inputs
+from continuum_mlx.inference import inputs, intervals
 from continuum_mlx.inference.familiarity import Watch
 from continuum_mlx.nn.encoders import OWN_ENCODER
 from continuum_mlx.runs import exported
@@ -63,6 +63,11 @@ class Model(ABC):
 
     def watch(self) -> Watch:
         return Watch(self.config, self.calibration)
+
+    def half_widths(self, seconds: np.ndarray, kind: str = "interval") -> np.ndarray:
+        """Of each label's interval on a recording with these times, or NaN where it has none."""
+        terms = intervals.difficulty(seconds, self.config.scales)
+        return intervals.half_widths(self.calibration.get(kind), terms, len(self.labels))
 
     def opened(self, frames: Any, timestamps: Any) -> tuple[Iterable[Timed], np.ndarray]:
         """A caller's recording as `read` takes it."""

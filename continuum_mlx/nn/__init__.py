@@ -8,12 +8,15 @@ from continuum_mlx.nn.heads import HEADS, Head
 from continuum_mlx.nn.invariant import InvariantSSM
 from continuum_mlx.nn.layers import Linear
 from continuum_mlx.nn.network import CLOCKS, Network
+from continuum_mlx.nn.tick_encoders import TICK_ENCODERS, TickEncoder
+from continuum_mlx.nn.timeline import TimelineNetwork
 
 __all__ = [
     "BACKBONES",
     "CLOCKS",
     "ENCODERS",
     "HEADS",
+    "TICK_ENCODERS",
     "Backbone",
     "Clock",
     "Encoder",
@@ -22,4 +25,6 @@ __all__ = [
     "Linear",
     "Network",
     "SSMBlock",
+    "TickEncoder",
+    "TimelineNetwork",
 ]

@@ -26,7 +26,7 @@ class ModelConfig:
     channels: int
     n: int
     depth: int
-    # Of the filter clock, in training intervals: its period and its filters' time constants.
+    # In training intervals: the clock's period, and the time constants of the filter clock.
     tick: float = 0.5
     time_constants: tuple[float, ...] = (0.35, 0.5)
 

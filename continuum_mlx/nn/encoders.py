@@ -190,23 +190,34 @@ class ModuleEncoder(VectorEncoder):
     """A caller's own module, from (count, *frame_shape) to (count, ...)."""
 
     def __init__(self, module: nn.Module, config: ModelConfig, taps: int) -> None:
-        training = module.training
-        try:
-            features = module.eval()(mx.zeros((2, *config.frames.shape)))
-        except (ValueError, TypeError, IndexError) as error:
-            raise ContinuumError(
-                f"the encoder must take a batch of frames of shape {config.frames.shape}: {error}"
-            ) from error
-        finally:
-            module.train(training)
-        if not isinstance(features, mx.array) or features.shape[:1] != (2,):
-            raise ContinuumError("the encoder must give one array, with a row for each frame")
-        super().__init__(np.ones((taps, features.size // 2)), config.width)
+        super().__init__(np.ones((taps, module_size(module, config))), config.width)
         self.module = module
 
     def features(self, frames: mx.array) -> mx.array:
         features = self.module(frames.flatten(0, 1))
         return features.reshape(*frames.shape[:2], -1).astype(mx.float32)
+
+
+def module_size(module: nn.Module, config: ModelConfig) -> int:
+    """How many features a caller's module gives for a frame."""
+    training = module.training
+    try:
+        features = module.eval()(mx.zeros((2, *config.frames.shape)))
+    except (ValueError, TypeError, IndexError) as error:
+        raise ContinuumError(
+            f"the encoder must take a batch of frames of shape {config.frames.shape}: {error}"
+        ) from error
+    finally:
+        module.train(training)
+    if not isinstance(features, mx.array) or features.shape[:1] != (2,):
+        raise ContinuumError("the encoder must give one array, with a row for each frame")
+    return features.size // 2
+
+
+def feature_count(config: ModelConfig) -> int:
+    if len(shape := config.frames.shape) != 1:
+        raise ContinuumError(f"the {config.encoder} encoder takes features, not pictures")
+    return shape[0]
 
 
 def picture_shape(config: ModelConfig) -> tuple[int, ...]:
@@ -224,8 +235,7 @@ def tap_gains(config: ModelConfig, taps: int) -> np.ndarray:
 
 
 def _vector(config: ModelConfig, taps: int) -> Encoder:
-    if len(shape := config.frames.shape) != 1:
-        raise ContinuumError(f"the vector encoder takes features, not pictures of shape {shape}")
+    feature_count(config)
     return VectorEncoder(tap_gains(config, taps), config.width)
 
 

@@ -22,6 +22,13 @@ class Linear(nn.Linear):
         return linear(x, self["weight"], self.get("bias"), self._constant)
 
 
+class FinalNorm(nn.RMSNorm):
+    """A plain norm turns an overflow into zeros. This one turns it into NaN, which is noticed."""
+
+    def __call__(self, x: mx.array) -> mx.array:
+        return super().__call__(x) + 0 * mx.stop_gradient(x * x).sum(axis=-1, keepdims=True)
+
+
 def linear(
     x: mx.array, weight: mx.array, bias: mx.array | None, constant: int | None, once: bool = False
 ) -> mx.array:

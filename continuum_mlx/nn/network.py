@@ -15,9 +15,8 @@ from continuum_mlx.nn.config import ModelConfig, registered
 from continuum_mlx.nn.encoders import ENCODERS, ModuleEncoder
 from continuum_mlx.nn.heads import Heads
 from continuum_mlx.nn.invariant import FilterClock
-from continuum_mlx.nn.layers import Linear, relu
-from continuum_mlx.nn.missing import plan_joins
-from continuum_mlx.nn.sequence import Plan, SequenceModel, State
+from continuum_mlx.nn.layers import FinalNorm, Linear, relu
+from continuum_mlx.nn.sequence import Plan, SequenceModel, State, joins_of
 
 CLOCKS: dict[str, Callable[[ModelConfig], clocks.Clock]] = {
     "filter": lambda c: FilterClock(c.tick, c.time_constants, c.scales.duration_in_intervals),
@@ -48,7 +47,7 @@ class Network(SequenceModel):
             encoder, clock, backbone, config.frames.shape, width, config.scales.interval
         )
         self.config, self.heads = config, heads
-        self.norm, self.hidden, self.head = nn.RMSNorm(width), hidden, head
+        self.norm, self.hidden, self.head = FinalNorm(width), hidden, head
 
     def standardise(self, frames: np.ndarray) -> mx.array:
         return mx.array(self.config.scales.standardised(frames))
@@ -62,9 +61,7 @@ class Network(SequenceModel):
     features = SequenceModel.__call__  # what the head reads
 
     def read_out(self, x: mx.array) -> mx.array:
-        # A norm turns an overflow into zeros. This turns it into NaN, which is noticed.
-        overflow = 0 * mx.stop_gradient(x * x).sum(axis=-1, keepdims=True)
-        return relu(self.hidden(self.norm(x))) + overflow
+        return relu(self.hidden(self.norm(x)))
 
     def plan_batch(
         self,
@@ -76,7 +73,7 @@ class Network(SequenceModel):
         """For whole clips. A missing value is joined to observations anywhere in its clip."""
         plan = self._plan(batch.times, asked, None, clock, padded)
         if batch.frames.ndim == 3 and (missing := np.isnan(batch.frames)).any():
-            return plan._replace(joins=plan_joins(~missing, batch.times))
+            return plan._replace(joins=joins_of(~missing, batch.times))
         return plan
 
     def features_of(self, batch: Batch, each: bool = False) -> mx.array:

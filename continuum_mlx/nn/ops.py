@@ -7,6 +7,8 @@ and does not depend on the order of imports.
 
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -56,10 +58,16 @@ def _multiply(a: mx.array, b: mx.array) -> mx.array:
     # A product with few rows is bound by reading the other operand, which threads share too.
     work = max(a.size * b.shape[-1], 16 * max(a.size, b.size))
     workers = max(1, min(thread_count(), len(view), work // WORTH_A_THREAD))
-    # OpenBLAS's own threads spin while they wait, which is several times slower on a busy machine.
-    with _one_at_a_time, _blas().limit(limits=1):
+    with one_blas_thread():
         share_out(part, (), len(view), workers)
     return mx.asarray(result)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """OpenBLAS's own threads spin while they wait, which is many times slower on a busy machine."""
+    with _one_at_a_time, _blas().limit(limits=1):
+        yield
 
 
 @cache

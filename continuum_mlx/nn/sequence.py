@@ -7,13 +7,13 @@ import mlx.nn as nn
 import numpy as np
 from mlx.utils import tree_map
 
+from continuum_mlx.data.missing import Joins, plan_joins, settled_frames
 from continuum_mlx.data.timestamps import check_order, check_span, checked_timestamps
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.nn.backbones import Backbone, States
 from continuum_mlx.nn.clocks import Clock, Steps
 from continuum_mlx.nn.encoders import Encoder
 from continuum_mlx.nn.layers import linear, take_steps
-from continuum_mlx.nn.missing import Joins, join, plan_joins, settled_frames
 from continuum_mlx.scan.host import evaluate
 
 PREFIXES_AT_ONCE = 32, 8  # where values are missing: over a whole batch, and at least for each row
@@ -121,7 +121,7 @@ class SequenceModel(nn.Module):
     def run(self, x: mx.array, plan: Plan, state: State | None = None) -> tuple[mx.array, State]:
         """The device's share of a call."""
         memory, states = state.taken if state and state.taken else (None, None)
-        x, steps = join(x, plan.joins) if plan.joins else x, plan.steps
+        x, steps = _join(x, plan.joins) if plan.joins else x, plan.steps
         taps, memory = self.clock(self.encoder.features(x), steps, memory)
         h = self.encoder.embed(taps)
         if steps.timing is not None:
@@ -149,7 +149,7 @@ class SequenceModel(nn.Module):
             known = observed.repeat(copies, axis=0) & (np.arange(length) <= asked)[..., None]
             path_times = times.repeat(copies, axis=0)
             hidden = mx.where(mx.array(known), mx.repeat(x, copies, axis=0), mx.nan)
-            paths = join(hidden, plan_joins(known, path_times))
+            paths = _join(hidden, joins_of(known, path_times))
         start = tree_map(lambda a: a if a is None else mx.repeat(a, copies, axis=0), state)
         plan = self._plan(path_times[:, taken:], asked - taken, start)
         y, after = self.run(paths[:, taken:], plan, start)
@@ -187,6 +187,16 @@ class SequenceModel(nn.Module):
             check_order(known[row, -1], times[row, 0], "this call's first")
             check_span((times[:, -1] - known[:, 0]).max(), self.interval)
         return times
+
+
+def joins_of(observed: np.ndarray, times: np.ndarray) -> Joins:
+    return Joins(*map(mx.array, plan_joins(observed, times)))
+
+
+def _join(x: mx.array, joins: Joins) -> mx.array:
+    known = mx.where(mx.isnan(x), 0, x)
+    before, after = (mx.take_along_axis(known, mx.stop_gradient(i), axis=1) for i in joins[:2])
+    return before + joins.share * (after - before)
 
 
 def _asked(times: np.ndarray, each: bool) -> np.ndarray:

@@ -9,6 +9,7 @@ from continuum_mlx.errors import ContinuumError
 if TYPE_CHECKING:  # so that `train --help` does not wait for MLX
     from continuum_mlx.nn.config import ModelConfig
 
+TASKS = ("clip", "timeline")
 WHOLE = {"steps": (1, 10**9), "seed": (0, 2**32 - 1), "batch_size": (1, 4096)}
 
 
@@ -27,6 +28,11 @@ class Recipe:
     drop: float = 0.0  # the largest share of a training clip's frames that may be dropped
     shorten: float = 0.0  # the largest share of a clip that is left for an early answer
     augment: bool = True
+    task: str = "clip"
+    between: str | None = None  # the class of the time outside a timeline's bouts
+    validate: str | None = None  # a manifest; None: a part of the training data
+    optimizer: str = "adamw"
+    weight_decay: float = 0.01
 
     def __post_init__(self) -> None:
         for name, (low, high) in WHOLE.items():
@@ -34,6 +40,8 @@ class Recipe:
                 raise ContinuumError(f"{name} must be a whole number from {low} to {high:,}")
         if not (0 < self.learning_rate < math.inf and 0 < (self.fps or 1) < math.inf):
             raise ContinuumError("the learning rate and fps must be numbers above 0")
+        if self.task not in TASKS:
+            raise ContinuumError(f"the task is {' or '.join(TASKS)}, not {self.task!r}")
         if not (0 <= self.drop < 1 and 0 <= self.shorten < 1):
             raise ContinuumError("drop and shorten must be from 0 to below 1")
 

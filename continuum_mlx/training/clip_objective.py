@@ -7,14 +7,14 @@ import mlx.core as mx
 import numpy as np
 
 from continuum_mlx.data.batch import Batch
-from continuum_mlx.data.dataset import Dataset, Examples
+from continuum_mlx.data.dataset import ClipSource, Examples
 from continuum_mlx.inference import intervals
 from continuum_mlx.inference.clips import ClipModel
 from continuum_mlx.inference.familiarity import learn_familiar
 from continuum_mlx.nn.clocks import round_size
 from continuum_mlx.nn.sequence import Plan
 from continuum_mlx.training.distributed import World
-from continuum_mlx.training.objective import Objective, share_of
+from continuum_mlx.training.objective import Objective, mean_errors, share_of
 
 EARLY_WEIGHT = 0.5  # of an early answer, beside the last
 FAMILIAR_BATCHES = 24
@@ -29,8 +29,10 @@ class Step(NamedTuple):
 
 
 class ClipObjective(Objective):
-    def __init__(self, model: ClipModel, dataset: Dataset) -> None:
+    def __init__(self, model: ClipModel, dataset: ClipSource) -> None:
         self.model, self.network, self.dataset = model, model.network, dataset
+        if most := self.network.backbone.max_frames:
+            dataset.check_length(most)
         self.recipe, self.scales = model.run.recipe, model.config.scales
 
     def draw(self, rng: np.random.Generator, world: World, padded: bool) -> Step:
@@ -99,15 +101,14 @@ class ClipObjective(Objective):
         return float(np.average(losses, weights=counts)) if losses else None
 
     def errors(self) -> np.ndarray | None:
-        heads, errors = self.network.heads, []
-        is_class = [bool(label.classes) for label in self.model.labels]
+        heads, count, found = self.network.heads, len(self.model.labels), []
         for batch, targets in self.dataset.validation():
             values = heads.decode(heads.estimate(self.network.outputs_of(batch, targets.ndim == 3)))
-            off = np.abs([values - targets, self.scales.label_centre - targets])
-            errors.append(np.where(is_class, np.sign(off), off).reshape(2, -1, len(is_class)))
-        return (
-            np.ma.masked_invalid(np.hstack(errors)).mean(axis=1).filled(np.nan) if errors else None
-        )
+            found.append(np.reshape([values, targets], (2, -1, count)))
+        if not found:
+            return None
+        values, truth = np.hstack(found)
+        return mean_errors(values, truth, self.model.config)
 
     def calibrate(self) -> None:
         calibration, seen = {}, list(self._validation_answers())
@@ -118,7 +119,7 @@ class ClipObjective(Objective):
             calibration["interval"] = np.stack(
                 [intervals.fit_interval(e, terms, rows) for e in errors.T]
             )
-            intervals.cool(self.network.head, heads, outputs, targets, rows)
+            intervals.cool(self.network.head, intervals.temperatures(heads, outputs, targets, rows))
         if self.model.longest < np.inf:
             calibration |= learn_familiar(self.model.config, self._training_windows)
         self.model.calibration = calibration

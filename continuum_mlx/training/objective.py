@@ -6,11 +6,14 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.training.distributed import World
 
 
 class Objective(ABC):
-    patience: int | None = None  # steps without a better validation, after which training stops
+    # Steps without a better validation, after which training settles: its learning rate falls to 0.
+    # With None, that comes at a fixed step, and the two methods for it are not called.
+    patience: int | None = None
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, world: World, padded: bool) -> Any:
@@ -26,6 +29,14 @@ class Objective(ABC):
         """The loss on the validation data, or None where there are none."""
         return None
 
+    def findings(self) -> dict[str, Any]:
+        """What the validation data show just before training settles, as values for JSON."""
+        return {}
+
+    def settle(self, findings: dict[str, Any]) -> None:
+        """From now on the validation data may be trained on."""
+        return
+
     def errors(self) -> np.ndarray | None:
         """(2, labels): the mean validation error of the model and of a constant answer. That of a
         class is the share of wrong answers."""
@@ -34,6 +45,13 @@ class Objective(ABC):
     def calibrate(self) -> None:
         """Called once, with the weights that are kept."""
         return
+
+
+def mean_errors(values: np.ndarray, truth: np.ndarray, config: ModelConfig) -> np.ndarray:
+    """What `Objective.errors` gives, from arrays of (answers, labels)."""
+    off = np.abs([values - truth, config.scales.label_centre - truth])
+    off = np.where([bool(label.classes) for label in config.labels], np.sign(off), off)
+    return np.ma.masked_invalid(off).mean(axis=1).filled(np.nan)
 
 
 def share_of(count: int, world: World) -> tuple[np.ndarray, float]:

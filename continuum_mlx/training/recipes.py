@@ -8,7 +8,7 @@ from continuum_mlx.data.builtin import BUILT_IN, DEFAULT_DATA
 from continuum_mlx.data.dataset import Dataset
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.nn.config import ModelConfig, registered
-from continuum_mlx.presets import DEFAULT_ARM, PRESETS
+from continuum_mlx.presets import DEFAULT_ARMS, PRESETS
 from continuum_mlx.runs.config import Recipe, RunConfig
 
 
@@ -22,8 +22,18 @@ def _defaults(kind: type, data: str, arm: str) -> dict[str, Any]:
 
 def make_recipe(data: str = DEFAULT_DATA, arm: str | None = None, **given: Any) -> Recipe:
     """Whatever is not given, or is None, takes the default for this arm and these data."""
-    arm = arm or (BUILT_IN[data].defaults.get("arm") if data in BUILT_IN else None) or DEFAULT_ARM
     given = {name: value for name, value in given.items() if value is not None}
+    usual = registered(DEFAULT_ARMS, given.get("task", "clip"), "task")
+    arm = arm or (BUILT_IN[data].defaults.get("arm", usual) if data in BUILT_IN else usual)
+    task = _defaults(Recipe, data, arm).get("task", "clip")
+    if given.get("task", task) != task:
+        raise ContinuumError(f"the arm {arm} is for --task {task}, not {given['task']}")
+    if data in BUILT_IN and (task != "clip" or "validate" in given):
+        raise ContinuumError(
+            f"{data} has its own clips and validation; a timeline needs a manifest"
+        )
+    if task == "clip" and "between" in given:
+        raise ContinuumError("--between names a class of a timeline, so it needs --task timeline")
     if unknown := given.keys() - {field.name for field in fields(Recipe)}:
         raise ContinuumError(f"there is no option named {min(unknown)!r}")
     return Recipe(data, arm, **_defaults(Recipe, data, arm) | given)
@@ -38,9 +48,10 @@ def configure(
         registered(heads, name, "label")
         heads[name] = head
     preset, pictures = PRESETS[recipe.arm], len(dataset.frames.shape) > 1
-    encoder = recipe.encoder or (preset.picture_encoder if pictures else "vector")
+    encoder = recipe.encoder or (preset.picture_encoder if pictures else preset.vector_encoder)
     options = {
         "heads": tuple(heads.values()),
+        **dataset.model_options(),
         **preset.by_encoder.get(encoder, {}),
         **_defaults(ModelConfig, recipe.data, recipe.arm),
         "encoder": encoder,

@@ -9,9 +9,12 @@ from rich.box import SIMPLE_HEAD
 from rich.table import Table
 from rich.text import Text
 
+from continuum_mlx.data.labels import Label
+from continuum_mlx.ethograms import MOST_RECORDINGS, WIDTH, plot_against_truth
 from continuum_mlx.plotting import figure_at
 
 Report = dict[str, Any]
+MOST_COLUMNS = 16  # of a confusion matrix; --json has any
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,10 @@ class Measure:
     metric: str
     label: str | None  # None for a figure over all labels
     title: str
+    causal: bool = False  # of a timeline's answers from the past alone
 
     def of(self, scores: dict[str, Any]) -> float | None:
-        found = scores.get(self.metric)
+        found = (scores.get("causal", scores) if self.causal else scores).get(self.metric)
         value: float | None = found.get(self.label) if isinstance(found, dict) else found
         return value
 
@@ -41,6 +45,13 @@ def measures(reports: Sequence[Report]) -> list[Measure]:
                 found.append(Measure("accuracy", label, f"{label} class accuracy"))
             if label in first["macro_f1"]:
                 found.append(Measure("macro_f1", label, f"{label} macro F1"))
+            if "causal" in first and label in first["scored"]:
+                metric, title = (
+                    ("macro_f1", "macro F1") if label in first["f1"] else ("mae", "error")
+                )
+                found.append(Measure(metric, label, f"{label} {title}, causal", causal=True))
+            if label in first.get("bout_f1", ()):
+                found.append(Measure("bout_f1", label, f"{label} bout F1"))
     return list(dict.fromkeys(found))
 
 
@@ -56,6 +67,7 @@ def tables(reports: Sequence[Report]) -> Iterator[Table]:
     if len(reports) == 1:
         title = f"{reports[0]['run']} on {reports[0]['data']}"
         yield _table(title, [(measure.title, measure, reports[0]) for measure in shown])
+        yield from _confusions(reports[0])
         return
     for measure in shown:
         yield _table(measure.title, [(name, measure, report) for name, report in runs])
@@ -78,17 +90,45 @@ def _table(title: str, columns: list[tuple[str, Measure, Report]]) -> Table:
     return table
 
 
+def _confusions(report: Report) -> Iterator[Table]:
+    """Of a timeline, at the highest rate. The columns are numbered, since names would not fit."""
+    cell = max(report["cells"], key=lambda cell: cell["fps"])
+    for label, counts in cell.get("confusion", {}).items():
+        table = Table("true class", "F1", box=SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+        table.title = Text(f"{label} at {cell['fps']:g} fps: % of frames, by predicted class")
+        shown = len(counts) if len(counts) <= MOST_COLUMNS else 0
+        for number in range(shown):
+            table.add_column(str(number + 1), justify="right")
+        for number, ((word, f1), row) in enumerate(
+            zip(cell["f1"][label].items(), counts, strict=True)
+        ):
+            shares = [f"{100 * count / sum(row):.0f}" if count else "" for count in row[:shown]]
+            table.add_row(Text(f"{number + 1} {word}"), "" if f1 is None else f"{f1:.3f}", *shares)
+        yield table
+
+
 def _figure(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:.4f}" if value == 0 or 1e-3 <= value < 10 else f"{value:.4g}"
 
 
-def plot(reports: Sequence[Report], path: Path) -> None:
-    """A row of panels for each measure, and a column for each schedule."""
+def plot(
+    reports: Sequence[Report],
+    path: Path,
+    recordings: Sequence[Any] = (),
+    labels: Sequence[Label] = (),
+) -> None:
+    """A row of panels for each measure and a column for each schedule, below some `recordings`."""
     shown = measures(reports)
     schedules = list(dict.fromkeys(c["schedule"] for report in reports for c in report["cells"]))
-    with figure_at(path, (1.5 + 3 * len(schedules), 0.6 + 2.4 * len(shown))) as figure:
+    recordings = recordings[:: -(-len(recordings) // MOST_RECORDINGS) or 1]
+    heights = [(1 + len(recordings)) * bool(recordings), 0.6 + 2.4 * len(shown)]
+    width = max(1.5 + 3 * len(schedules), WIDTH * bool(recordings))
+    with figure_at(path, (width, sum(heights))) as figure:
+        if recordings:
+            above, figure = figure.subfigures(2, height_ratios=heights)
+            plot_against_truth(above, recordings, labels)
         panels = figure.subplots(len(shown), len(schedules), sharey="row", squeeze=False)
         for row, measure in zip(panels, shown, strict=True):
             for panel, schedule in zip(row, schedules, strict=True):

@@ -1,4 +1,4 @@
-"""The one training step: `nn.value_and_grad`, clipping, AdamW and a running mean of the weights."""
+"""The one training step: a gradient, clipping, an optimizer and a running mean of the weights."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,15 +13,28 @@ import mlx.optimizers as optimizers
 from mlx.utils import tree_flatten, tree_map, tree_map_with_path
 
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.nn.config import registered
 from continuum_mlx.runs.folder import restore
 from continuum_mlx.scan import backends
 from continuum_mlx.scan.host import keep_freed_memory
 from continuum_mlx.training.distributed import ALONE, World
+from continuum_mlx.training.muon import Muon, is_hidden_matrix
 
 BETAS, WEIGHT_DECAY, GRADIENT_CLIP = [0.9, 0.98], 0.01, 1.0
 WARM_UP = 100  # steps, and at most a tenth of them
 DECAY_SHARE = 0.7  # of the steps
 AVERAGE_OVER = 100  # steps
+
+
+def _adamw(weight_decay: float) -> optimizers.Optimizer:
+    return optimizers.AdamW(0, BETAS, weight_decay=weight_decay, bias_correction=True)
+
+
+def _muon(weight_decay: float) -> optimizers.Optimizer:
+    return optimizers.MultiOptimizer([Muon(weight_decay), _adamw(weight_decay)], [is_hidden_matrix])
+
+
+OPTIMIZERS = {"adamw": _adamw, "muon": _muon}
 
 
 def compiles() -> bool:
@@ -40,13 +53,15 @@ class Trainer:
         learning_rate: float,
         *,
         weight_decay: float = WEIGHT_DECAY,
+        optimizer: str = "adamw",
         compiled: bool = False,
         world: World = ALONE,
     ) -> None:
         keep_freed_memory()
         self.module, self.steps, self.compiled, self.world = module, steps, compiled, world
         self._learning_rate, self._gradient = learning_rate, nn.value_and_grad(module, loss)
-        self.optimizer = optimizers.AdamW(0, BETAS, weight_decay=weight_decay, bias_correction=True)
+        self.optimizer = registered(OPTIMIZERS, optimizer, "optimizer")(weight_decay)
+        self.decay_share = DECAY_SHARE
         self.optimizer.init(module.trainable_parameters())
         # What is validated and kept: the weights without their jitter.
         self._mean = {"weights": module.trainable_parameters()}
@@ -54,7 +69,9 @@ class Trainer:
     def update(self, step: int, data: Any) -> float:
         """Take one step, and return the loss before it, or NaN where the gradient is not finite."""
         warm_up, left = (step + 1) / min(WARM_UP, self.steps / 10), 1 - step / self.steps
-        self.optimizer.learning_rate = self._learning_rate * min(warm_up, 1, left / DECAY_SHARE)
+        self.optimizer.learning_rate = self._learning_rate * min(
+            warm_up, 1, left / self.decay_share
+        )
         gradient_of, move = self._halves
         if not self.module.training:
             self.module.train()

@@ -1,20 +1,26 @@
 """A model, its objective and its trainer: what `fit` and `train` both run."""
 
+from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
 
 from continuum_mlx.data.dataset import Dataset
-from continuum_mlx.inference.clips import ClipModel
 from continuum_mlx.inference.loading import untrained
 from continuum_mlx.runs.config import RunConfig
 from continuum_mlx.training import loop
 from continuum_mlx.training.clip_objective import ClipObjective
 from continuum_mlx.training.distributed import ALONE, World
 from continuum_mlx.training.loop import Progress
+from continuum_mlx.training.objective import Objective
+from continuum_mlx.training.timeline_objective import TimelineObjective
 from continuum_mlx.training.trainer import Trainer, compiles
 
+OBJECTIVES: dict[str, Callable[..., Objective]] = {
+    "clip": ClipObjective,
+    "timeline": TimelineObjective,
+}
 NO_BETTER = 0.9  # of a constant answer's error
 
 
@@ -31,12 +37,10 @@ class Training:
         self.recipe, self.progress = run.recipe, Progress()
         mx.random.seed(self.recipe.seed)
         self.model = untrained(run, encoder)
-        assert isinstance(self.model, ClipModel)
-        if most := self.model.network.backbone.max_frames:
-            dataset.check_length(most)
-        self.objective = ClipObjective(self.model, dataset)
+        self.objective = OBJECTIVES[self.recipe.task](self.model, dataset)
         self.trainer = Trainer(
             self.model.network, self.objective.loss, self.recipe.steps, self.recipe.learning_rate,
+            weight_decay=self.recipe.weight_decay, optimizer=self.recipe.optimizer,
             compiled=compiles(), world=world,
         )  # fmt: skip
         self.best: Any = None

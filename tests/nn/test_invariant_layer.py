@@ -10,7 +10,8 @@ import pytest
 from mlx.utils import tree_flatten
 
 from continuum_mlx import ContinuumError
-from continuum_mlx.nn import InvariantSSM, missing
+from continuum_mlx.data import missing
+from continuum_mlx.nn import InvariantSSM
 from continuum_mlx.scan import backends
 
 

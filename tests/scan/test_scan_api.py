@@ -6,10 +6,10 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 import pytest
+from continuum_mlx.models import layers
 from oracle import assert_close, check_forward, make_inputs, to_numpy
 
 from continuum_mlx import ContinuumError, SSMBlock, selective_scan
-from continuum_mlx.models import layers
 from continuum_mlx.scan import backends, gpu, host, reference
 
 SHAPE = (2, 6, 5, 3)

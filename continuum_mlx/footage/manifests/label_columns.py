@@ -67,11 +67,14 @@ class LabelColumn:
         return text
 
 
-def infer_label(table: Table, index: int, durations: np.ndarray) -> LabelColumn:
+def infer_label(
+    table: Table, index: int, durations: np.ndarray, between: str | None = None
+) -> LabelColumn:
     """The label that a column holds. `durations` has each row's seconds, or NaN for a bad row."""
     heading, column = table.headings[index], table.column(index)
     if _holds_classes(table, heading, [cell for cell in column if cells.is_filled(cell)]):
-        return LabelColumn(Label(heading.name, classes=_classes(table, heading, column)), index)
+        classes = _classes(table, heading, [*column, between or ""])
+        return LabelColumn(Label(heading.name, classes=classes), index)
     rule = {"number": "mean"}.get(heading.tag, heading.tag) or _rule(heading, column, durations)
     if rule != "first":
         return LabelColumn(Label(heading.name, heading.unit, rule=rule), index)
@@ -197,6 +200,12 @@ def _word(cell: str) -> str:
 
 def _listing(words: Sequence[str], most: int = 12) -> str:
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+def class_index(label: Label, word: str) -> float:
+    """NaN where the label has no such class."""
+    words = list(map(_word, label.classes))
+    return words.index(_word(word)) if _word(word) in words else np.nan
 
 
 def _class(classes: dict[str, int], cell: str) -> float:

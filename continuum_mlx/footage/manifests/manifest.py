@@ -81,6 +81,7 @@ class Manifest:
     roles: tuple[tuple[str, str], ...] = ()  # each column's heading, and how it was taken
     missing_labels: tuple[str, ...] = ()  # a run's labels that it has no column for
     points: Points = ()
+    between: str | None = None  # the class of the time outside its rows
 
     @cached_property
     def rows_by_file(self) -> dict[Path, list[int]]:
@@ -115,11 +116,13 @@ def is_manifest(path: Path) -> bool:
     return any(not all(map(cells.is_value, column)) for column in columns)
 
 
-def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Manifest:
+def read_manifest(
+    path: str | Path, labels: Sequence[Label] | None = None, between: str | None = None
+) -> Manifest:
     """Read a manifest and open each of its clips. One error tells of all bad rows.
 
     With `labels`, a trained run's, the targets follow those: a label with no column is NaN
-    throughout, and other columns are ignored.
+    throughout, and other columns are ignored. `between` is one more class of each class label.
     """
     path = Path(path)
     table = read_table(path, _names_the_clips)
@@ -140,7 +143,7 @@ def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Ma
             durations[row] = rows[-1].span[1] - rows[-1].span[0]
         except ContinuumError as error:
             complain(row, str(error))
-    columns = _label_columns(table, roles, labels, durations)
+    columns = _label_columns(table, roles, labels, durations, between)
     targets = np.stack([column.targets(table, complain) for column in columns], axis=1)
     _refuse_rows(path, problems)
     return Manifest(
@@ -153,6 +156,7 @@ def read_manifest(path: str | Path, labels: Sequence[Label] | None = None) -> Ma
         _describe(table, roles, columns, targets),
         tuple(column.label.name for column in columns if column.index is None),
         points=reader.format.points,
+        between=between,
     )
 
 
@@ -172,7 +176,11 @@ def _refuse_rows(path: Path, problems: dict[int, list[str]]) -> None:
 
 
 def _label_columns(
-    table: Table, roles: list[Role], known: Sequence[Label] | None, durations: np.ndarray
+    table: Table,
+    roles: list[Role],
+    known: Sequence[Label] | None,
+    durations: np.ndarray,
+    between: str | None,
 ) -> list[LabelColumn]:
     indices = [index for index, role in enumerate(roles) if role is Role.LABEL]
     if known is not None:
@@ -182,7 +190,7 @@ def _label_columns(
             raise ContinuumError(f"{table.path} has none of the model's labels: {headings}")
         return columns
     if filled := [index for index in indices if any(map(cells.is_filled, table.column(index)))]:
-        return [infer_label(table, index, durations) for index in filled]
+        return [infer_label(table, index, durations, between) for index in filled]
     advice = "Add a column such as 'speed [px/s]' and fill it in"
     for role in (Role.GROUP, Role.DURATION, Role.IGNORED):
         if role in roles:

@@ -324,8 +324,10 @@ def _manifest_role(table: Table, column: _Column) -> Role:
         raise ContinuumError(f"{table.path}: column {column.index + 1} has values but no heading")
     if _group_rank(heading) is not None:
         return Role.GROUP
-    if heading.key in _NOTES or heading.unit:
-        return Role.IGNORED if heading.key in _NOTES else Role.LABEL
+    if heading.key in _NOTES or (heading.key == "confidence" and not heading.unit):
+        return Role.IGNORED  # `predict --csv` writes a confidence beside each bout
+    if heading.unit:
+        return Role.LABEL
     counted = (*_BOOKKEEPING, "row", "line", "sample")
     if "count" not in heading.words and _names_a_counter(heading, counted):
         return Role.LABEL if heading.key in ("number", "num", "name") else Role.IGNORED
