@@ -76,8 +76,8 @@ def read_ticks(
             horizon = None
             if causal:
                 step = ends[1] - ends[0]
-                needed = (np.append(places[0], places[:-1]) - ends[0]) // step + 1
-                horizon = places.searchsorted(ends[0] + step * needed)
+                needed = (places[:-1] - ends[0]) // step + 1  # by the first tick that reads a frame
+                horizon = np.append(0, places.searchsorted(ends[0] + step * needed))
             frames = missing.filled(frames, seconds, horizon)
         frames = np.hstack([frames, observed], dtype=np.float32) if grid.flags else frames
     edges = np.linspace(ends[0], ends[-1], (len(ends) - 1) * grid.cells + 1)

@@ -189,7 +189,9 @@ def _grows_with_duration(column: list[str], durations: np.ndarray) -> bool:
 
 
 def _spelling(cell: str) -> str:
-    """pandas writes the code 1 as 1.0 in a column that has an empty cell."""
+    """pandas writes the code 1 as 1.0 in a column that has an empty cell, and `predict --csv`
+    puts a quote before what a spreadsheet would run."""
+    cell = re.sub(r"^'(?=[-=+@])", "", cell)
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(cell.split()))
 
 
