@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from continuum_mlx.data.frames import FrameFormat
 
 
 @dataclass(frozen=True)
@@ -12,7 +15,13 @@ class Preset:
     options: Mapping[str, Any]
     picture_encoder: str = "patches"
     vector_encoder: str = "vector"
+    pose_encoder: str = "vector"  # for features that are tracked points
     by_encoder: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def encoder_for(self, frames: "FrameFormat") -> str:
+        if len(frames.shape) > 1:
+            return self.picture_encoder
+        return self.pose_encoder if frames.points else self.vector_encoder
 
 
 def _baseline(clock: str, backbone: str = "ssm") -> Preset:
@@ -25,6 +34,7 @@ PRESETS = {
         {"clock": "filter", "backbone": "ssm", "width": 64, "channels": 128, "n": 8, "depth": 3}
         | {"learning_rate": 0.003, "drop": 0.7, "shorten": 0.75},
         picture_encoder="motion",
+        pose_encoder="pose",
         # Filtering every pixel is costly, so that encoder gets half as many ticks.
         by_encoder={"motion": {"tick": 1.0}},
     ),
@@ -40,6 +50,7 @@ PRESETS = {
         | {"optimizer": "muon", "weight_decay": 0.1},
         picture_encoder="maps",
         vector_encoder="filters",
+        pose_encoder="pose",
     ),
 }
 DEFAULT_ARMS = {"clip": "invariant", "timeline": "two_way"}

@@ -1,7 +1,7 @@
 """The scales of the training data, so that no unit of time, input or label needs tuning."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,19 @@ class DataScales:
     @property
     def duration_in_intervals(self) -> float:
         return self.duration / self.interval
+
+    def shared_by(self, animals: Sequence[Sequence[Sequence[int]]]) -> "DataScales":
+        """With one scale for all the coordinates of tracked points, which keeps their geometry."""
+        if not animals:
+            return self
+        columns = np.array([point for animal in animals for point in animal])
+        mean, spread, change = map(
+            np.array, (self.input_mean, self.input_spread, self.input_change)
+        )
+        mean[columns] = np.median(mean[columns], axis=0)
+        spread[columns], change[columns] = np.median(spread[columns]), np.median(change[columns])
+        mean, spread, change = mean.tolist(), spread.tolist(), change.tolist()
+        return replace(self, input_mean=(*mean,), input_spread=(*spread,), input_change=(*change,))
 
     @cached_property
     def _input(self) -> tuple[np.ndarray, np.ndarray]:

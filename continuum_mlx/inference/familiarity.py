@@ -105,6 +105,9 @@ def learn_familiar(
     low, high = np.fmin.reduce(found), np.fmax.reduce(found)
     slack, share = np.transpose([(kind.slack, kind.share) for kind, _ in _kinds(config)])
     margin = np.maximum(slack, share * (high - low))
+    if config.encoder == "pose":  # it does not see where the points are, nor which way they go
+        columns = np.ravel([axis for animal in config.frames.points for p in animal for axis in p])
+        margin[len(FEATURE) * columns] = np.inf
     return {"scene": scene, "familiar": np.stack([low - margin, high + margin])}
 
 

@@ -8,6 +8,7 @@ from continuum_mlx.nn.heads import HEADS, Head
 from continuum_mlx.nn.invariant import InvariantSSM
 from continuum_mlx.nn.layers import Linear
 from continuum_mlx.nn.network import CLOCKS, Network
+from continuum_mlx.nn.pose import PoseEncoder, PoseTickEncoder
 from continuum_mlx.nn.tick_encoders import TICK_ENCODERS, TickEncoder
 from continuum_mlx.nn.timeline import TimelineNetwork
 
@@ -24,6 +25,8 @@ __all__ = [
     "InvariantSSM",
     "Linear",
     "Network",
+    "PoseEncoder",
+    "PoseTickEncoder",
     "SSMBlock",
     "TickEncoder",
     "TimelineNetwork",

@@ -35,6 +35,13 @@ class Encoder(nn.Module):
         """(clips, steps, taps, features) to (clips, steps, width)."""
         raise NotImplementedError
 
+    def varied(self, frames: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+        """One training clip's standardised frames, as another scene might have given them.
+
+        `strength` is 0 where the levels and places must stay, and about 1 otherwise.
+        """
+        return frames
+
 
 class PatchEncoder(Encoder):
     """A small convolutional network."""

@@ -1,6 +1,7 @@
 """Training for labels of whole clips, or of each of their frames."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import mlx.core as mx
@@ -14,7 +15,7 @@ from continuum_mlx.inference.familiarity import learn_familiar
 from continuum_mlx.nn.clocks import round_size
 from continuum_mlx.nn.sequence import Plan
 from continuum_mlx.training.distributed import World
-from continuum_mlx.training.objective import Objective, mean_errors, share_of
+from continuum_mlx.training.objective import Objective, mean_errors, share_of, variation
 
 EARLY_WEIGHT = 0.5  # of an early answer, beside the last
 FAMILIAR_BATCHES = 24
@@ -43,14 +44,17 @@ class ClipObjective(Objective):
         if padded:
             batch = batch.padded(round_size(batch.times.shape[1]))
         asked, targets, emphasis = self._questions(batch, targets, rng)
+        frames = self.scales.standardised(batch.frames)
+        if self.recipe.augment:
+            vary, labels = self.network.encoder.varied, self.model.labels
+            frames = np.stack([vary(clip, rng, variation(labels, rng)) for clip in frames])
+        batch = replace(batch, frames=frames)
         if world.size > 1:
             batch, asked, targets = batch.of_clips(rows), asked[rows], targets[rows]
         encoded, weights = self.network.heads.encode(targets)
         plan = self.network.plan_batch(batch, asked, clock, padded)
         weights *= factor * emphasis
-        return Step(
-            self.network.standardise(batch.frames), plan, mx.array(encoded), mx.array(weights)
-        )
+        return Step(mx.array(batch.frames), plan, mx.array(encoded), mx.array(weights))
 
     def _augmented(self, batch: Batch, targets: np.ndarray, rng: np.random.Generator) -> Examples:
         """None of this changes a label."""

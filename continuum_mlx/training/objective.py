@@ -1,11 +1,13 @@
 """What the training loop needs to know of a task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
+from continuum_mlx.data.labels import Label
 from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.training.distributed import World
 
@@ -45,6 +47,12 @@ class Objective(ABC):
     def calibrate(self) -> None:
         """Called once, with the weights that are kept."""
         return
+
+
+def variation(labels: Sequence[Label], rng: np.random.Generator) -> float:
+    """The strength for an encoder's `varied`. Half of the examples keep their levels and places,
+    on which a class may depend. A number would change with them, so then all do."""
+    return max(0, rng.uniform(-2, 2)) if all(label.classes for label in labels) else 0
 
 
 def mean_errors(values: np.ndarray, truth: np.ndarray, config: ModelConfig) -> np.ndarray:

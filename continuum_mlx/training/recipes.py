@@ -47,8 +47,8 @@ def configure(
     for name, head in (head_names or {}).items():
         registered(heads, name, "label")
         heads[name] = head
-    preset, pictures = PRESETS[recipe.arm], len(dataset.frames.shape) > 1
-    encoder = recipe.encoder or (preset.picture_encoder if pictures else preset.vector_encoder)
+    preset = PRESETS[recipe.arm]
+    encoder = recipe.encoder or preset.encoder_for(dataset.frames)
     options = {
         "heads": tuple(heads.values()),
         **dataset.model_options(),
@@ -57,5 +57,6 @@ def configure(
         "encoder": encoder,
         **changes,
     }
-    model = ModelConfig(dataset.frames, dataset.labels, dataset.scales(), **options)
+    scales = dataset.scales().shared_by(dataset.frames.points)
+    model = ModelConfig(dataset.frames, dataset.labels, scales, **options)
     return RunConfig(recipe, model, dataset.fingerprints)

@@ -13,7 +13,7 @@ from continuum_mlx.inference import intervals
 from continuum_mlx.inference.familiarity import SHORTEST, learn_familiar
 from continuum_mlx.inference.timeline import TimelineModel
 from continuum_mlx.training.distributed import World
-from continuum_mlx.training.objective import Objective, mean_errors, share_of
+from continuum_mlx.training.objective import Objective, mean_errors, share_of, variation
 
 CAUSAL_WEIGHT = 0.3  # of that answer's loss, beside the two-way one's
 BALANCE = 0.5  # see `Stretches`
@@ -52,10 +52,7 @@ class TimelineObjective(Objective):
         return Step(*(mx.array(array[rows]) for array in (cells, dt, targets, weights)))
 
     def _varied(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Half of the stretches keep their levels and places, on which a class may depend. A
-        number would change with them, so then all do."""
-        strength = max(0, rng.uniform(-2, 2)) if self.dataset.is_class.all() else 0
-        return self.network.encoder.varied(cells, rng, strength)
+        return self.network.encoder.varied(cells, rng, variation(self.model.labels, rng))
 
     def _outputs(self, cells: mx.array, dt: mx.array) -> mx.array:
         causal, two_way = self.network(self.network.encoder(cells), dt)
