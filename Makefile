@@ -11,7 +11,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml setup.py
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed: make PYTHON=/path/to/it"; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[test,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[test,dev,pose]'
 	touch $@
 
 # --resume picks up an interrupted demo, and skips the training of a finished one.

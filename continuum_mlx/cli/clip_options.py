@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 def add_clip_options(parser: argparse.ArgumentParser) -> None:
     clock = parser.add_argument_group("the clip's clock")
     clock.add_argument(
-        "--timestamps", type=Path, metavar="FILE", help="one time a frame, replacing the clip's own"
+        "--timestamps",
+        type=Path,
+        metavar="FILE",
+        help="one time a frame, or the video that was tracked; replaces the clip's own clock",
     )
     clock.add_argument(
         "--fps", type=float, metavar="F", help="a constant rate, for a clip that has no clock"
@@ -44,7 +47,7 @@ def open_clip(path: str | Path, args: argparse.Namespace) -> "Clip":
     )
     if args.time_scale is None and clip.time_scale != 1:
         print(
-            f"{path} was captured at {clip.capture_fps:g} fps, so its times are multiplied by "
+            f"{path} was captured at {(clip.video or clip).capture_fps:g} fps, so its times are multiplied by "
             f"{clip.time_scale:.4g}. --time-scale 1 keeps the file's own clock.",
             file=sys.stderr,
         )

@@ -3,18 +3,21 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from continuum_mlx.cli.clip_options import add_clip_options, open_clip
 from continuum_mlx.cli.values import plot_file
 from continuum_mlx.errors import ContinuumError
+
+if TYPE_CHECKING:
+    from continuum_mlx.footage.clip import Clip
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "clip",
         type=Path,
-        help="a video, image folder, array, CSV track, timestamp file or manifest",
+        help="a video, image folder, array, CSV track, pose file, timestamp file or manifest",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with every timestamp")
     parser.add_argument("--plot", type=plot_file, metavar="FILE", help="draw the clock")
@@ -56,7 +59,9 @@ def run(args: argparse.Namespace) -> None:
         report = describe_clock(timestamps, clip.stated_fps)
         report |= dict(zip(names, clip.frame_shape, strict=True))
         report |= {"truncated": clip.cut_short, "capture_fps": clip.capture_fps}
-        if clip.roles:
+        if clip.points:
+            report |= _poses(clip)
+        if clip.feature_names or clip.roles:
             report |= {"feature_names": clip.feature_names, "feature_units": clip.feature_units}
             report["roles"] = _roles(clip.roles)
         if own_clock and not scaled:
@@ -67,6 +72,27 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(report | {"timestamps": timestamps.tolist()}))
     else:
         _print(args.clip, _lines(report), report.get("roles", []))
+
+
+def _poses(clip: "Clip") -> dict[str, Any]:
+    """The share of the frames in which each point of each animal is missing, and of them all."""
+    import numpy as np
+
+    from continuum_mlx.data.points import named_points
+
+    numbered = {
+        str(number): {str(place): point for place, point in enumerate(points, 1)}
+        for number, points in enumerate(clip.points, 1)
+    }
+    absent = np.isnan(clip.vectors(copy=False))
+    animals = {
+        animal: {point: float(absent[:, at].any(axis=1).mean()) for point, at in points.items()}
+        for animal, points in (
+            named_points(clip.feature_names, clip.feature_units) or numbered
+        ).items()
+    }
+    shares = [share for points in animals.values() for share in points.values()]
+    return {"tracker": clip.tracker or None, "animals": animals, "missing": float(np.mean(shares))}
 
 
 def _inspect_manifest(args: argparse.Namespace) -> None:
@@ -105,6 +131,8 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("size", f"{report['width']} x {report['height']}, {colour}"))
     if "features" in report:
         lines.append(("features", str(report["features"])))
+    if "animals" in report:
+        lines += _pose_lines(report)
     lines.append(("duration", f"{report['duration']:.3f} s from the first frame to the last"))
     if report["mean_fps"]:
         kinds = ("shortest", "usual", "longest")
@@ -118,6 +146,20 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("index / fps", f"would be up to {error['worst']:.3f} s off at {rate}"))
     if report.get("capture_fps"):
         lines.append(("captured at", f"{report['capture_fps']:g} fps{_slow_motion(report)}"))
+    return lines
+
+
+def _pose_lines(report: dict[str, Any]) -> list[tuple[str, str]]:
+    animals = report["animals"]
+    names = f": {', '.join(animals)}" if len(animals) > 1 else ""
+    points = dict.fromkeys(point or "unnamed" for own in animals.values() for point in own)
+    lines = [("tracker", report["tracker"])] if report["tracker"] else []
+    lines.append(("animals", f"{len(animals)}{names}"))
+    lines.append(("points", f"{len(points)}: {', '.join(points)}"))
+    lines.append(("missing", f"{report['missing']:.1%} of all points"))
+    for animal, own in animals.items() if report["missing"] else ():
+        shares = ", ".join(f"{point} {share:.0%}".strip() for point, share in own.items())
+        lines.append(("", f"{animal}: {shares}" if names else shares))
     return lines
 
 

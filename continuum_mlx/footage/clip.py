@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -16,13 +17,16 @@ from continuum_mlx.data.resample import check_fits, usual_interval
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.fitting import feature_matcher, picture_mismatch
 from continuum_mlx.footage.slow_motion import physical_time_scale
-from continuum_mlx.footage.sources.base import FootageWarning, PictureSource, Source
+from continuum_mlx.footage.sources.base import FootageWarning, PictureSource, Source, VectorSource
 from continuum_mlx.footage.tables.timestamps import array_seconds, read_timestamps, unit_named
 
 ClipPath = str | os.PathLike[str]
 RATE_TOLERANCE = 0.02
 BLOCK = 4096  # feature vectors that are converted at once
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".slp")
+# Not .ts, which cameras also use for a list of timestamps.
+_VIDEO_SUFFIX = re.compile(r"\.(?:mp4|m4v|mov|avi|mkv|webm|mpe?g|m2?ts|wmv|flv|ogv|3gp|mxf)", re.I)
 
 
 class Clip:
@@ -37,9 +41,17 @@ class Clip:
         cut_short: whether the file is truncated, so that this is only its beginning.
         feature_names: a track's columns.
         points: for each animal, for each of its points, the indices of its coordinates.
+        tracker: the pose tracker that wrote the file, or "".
     """
 
-    def __init__(self, path: Path, source: Source, times: np.ndarray, time_scale: float) -> None:
+    def __init__(
+        self,
+        path: Path,
+        source: Source,
+        times: np.ndarray,
+        time_scale: float,
+        clock: "Clip | None" = None,
+    ) -> None:
         self.path = path
         self.timestamps = times * time_scale
         self.time_scale = time_scale
@@ -51,7 +63,10 @@ class Clip:
         self.feature_units = source.feature_units
         self.points = source.points
         self.roles = source.roles
-        self._source = source
+        self.tracker = source.tracker
+        self.may_end_early = source.may_end_early
+        self.in_memory = isinstance(source, VectorSource)
+        self._source, self._clock = source, clock
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -64,6 +79,11 @@ class Clip:
 
     def __repr__(self) -> str:
         return f"<Clip {self.path}: {len(self)} x {self.frame_shape}, {self.timestamps[-1]:.3f} s>"
+
+    @property
+    def video(self) -> "Clip | None":
+        """Itself if it is a video, or else the video that gave it its clock, if one did."""
+        return self if self._source.is_video else self._clock
 
     @property
     def bits(self) -> int:
@@ -116,15 +136,22 @@ class Clip:
                 warnings.warn(f"{self.path} {mismatch}", FootageWarning, stacklevel=2)
         return read(chosen)
 
-    def vectors(self, format: FrameFormat | None = None) -> np.ndarray:
-        """A track's frames as a new (length, features) array, matched as `for_model` does."""
+    def vectors(self, format: FrameFormat | None = None, *, copy: bool = True) -> np.ndarray:
+        """A track's frames as one (length, features) array, matched as `for_model` does.
+
+        Without `copy` the array is read-only, and may be the clip's own.
+        """
         if self._pictures:
             raise ContinuumError(f"{self.path} holds pictures, not feature vectors")
-        if format is None:
-            return self._source.vectors(np.arange(len(self)))
-        match = feature_matcher(self, format)
-        self._check_fits(tuple(format.shape))
-        return match(self._source.vectors(np.arange(len(self))))
+        vectors = own = self._source.vectors(slice(None))
+        if format is not None:
+            match = feature_matcher(self, format)
+            self._check_fits(tuple(format.shape))
+            vectors = match(own)
+        if copy:
+            return own.copy() if vectors is own else vectors
+        vectors.flags.writeable = False
+        return vectors
 
     def _check_fits(self, shape: tuple[int, ...]) -> None:
         try:
@@ -150,10 +177,11 @@ def read_clip(
     time_scale: float | None = None,
     replace_clock: bool = False,
 ) -> Clip:
-    """Open a video, a folder of images, a .npy or .npz array, or a CSV track.
+    """Open a video, a folder of images, a .npy or .npz array, a CSV track or a tracker's poses.
 
     Args:
-        timestamps: A timestamp file, or one number a frame. Replaces the file's own clock.
+        timestamps: A timestamp file, the video that was tracked, or one number a frame. Replaces
+            the file's own clock.
         fps: A constant rate, for a file with no clock. A file with one keeps it if it agrees
             with this rate, and is refused otherwise.
         time_unit: "s", "ms", "us" or "ns", for timestamps that do not say. An array given as
@@ -177,8 +205,14 @@ def read_clip(
         and _has_clock_at(fps, path, source, time_unit, time_scale)
     ):
         fps = None
+    video = None
     if fps is not None:
         times = source.times_at(float(fps))
+    elif isinstance(timestamps, str | os.PathLike) and _VIDEO_SUFFIX.fullmatch(
+        Path(timestamps).suffix
+    ):
+        video = read_clip(timestamps, time_scale=time_scale)
+        times, time_scale = video.timestamps / video.time_scale, video.time_scale
     elif isinstance(timestamps, str | os.PathLike):
         times = read_timestamps(Path(timestamps), time_unit, source.count)
     elif timestamps is not None:
@@ -194,7 +228,7 @@ def read_clip(
             f"{path} {'is cut short and ' if source.cut_short else ''}has {source.count} frames, "
             f"but there are {len(times)} timestamps{origin}"
         )
-    clip = Clip(path, source, times, time_scale or 1.0)
+    clip = Clip(path, source, times, time_scale or 1.0, video)
     if clip.cut_short:
         message = (
             f"{path} is truncated: only its first {len(clip)} frames "
@@ -231,6 +265,11 @@ def _open(path: Path) -> Source:
 
         poses = read_pose_table(path)
         return PoseSource(path, poses) if poses else TrackSource(path)
+    if path.suffix.lower() in HDF5_SUFFIXES:
+        from continuum_mlx.footage.poses.formats import read_pose_hdf5
+        from continuum_mlx.footage.sources.poses import PoseSource
+
+        return PoseSource(path, read_pose_hdf5(path))
     from continuum_mlx.footage.sources.video import VideoSource
 
     return VideoSource(path)

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.footage.poses.poses import MIN_LIKELIHOOD, Coordinate, Poses
+from continuum_mlx.footage.poses.pandas_hdf5 import PandasTable
+from continuum_mlx.footage.poses.poses import MIN_LIKELIHOOD, Coordinate, Poses, to_float32
 from continuum_mlx.footage.tables import cells
 from continuum_mlx.footage.tables.features import Scores, read_features
 from continuum_mlx.footage.tables.table import Table, read_head_under
 
 TRACKER = "DeepLabCut or Lightning Pose"
+NOT_PICTURES = "Give the tracks of a video, not a table of labelled pictures"
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,13 @@ class Layout:
     coordinates: list[Coordinate]
     columns: list[int]  # of each coordinate
     likelihoods: dict[int, int]  # for a coordinate's column, that of its point's likelihood
+
+
+def is_level(row: list[str]) -> bool:
+    """Whether this is one of the rows of headings, in which names repeat."""
+    return row[0].casefold() in ("bodyparts", "individuals", "coords") and (
+        len(set(row[1:])) < len(row[1:]) or row[1:3] == ["x", "y"]
+    )
 
 
 def read_csv(path: Path, top: Table) -> Poses:
@@ -37,12 +48,26 @@ def read_csv(path: Path, top: Table) -> Poses:
         raise ContinuumError(f"{path} has no frames under its headings")
     if cells.likely_number(table.rows[0][0]) is None:
         raise ContinuumError(
-            f"{table.where(0)}: expected a frame's number, not {table.rows[0][0][:60]!r}. Give "
-            "the tracks of a video, not a table of labelled pictures"
+            f"{table.where(0)}: expected a frame's number, not {table.rows[0][0][:60]!r}. "
+            f"{NOT_PICTURES}"
         )
     scores = Scores(layout.likelihoods, MIN_LIKELIHOOD)
     values, block = read_features(table, layout.columns, [0], [], scores)
     return Poses(TRACKER, layout.coordinates, values, block.numbers(0), to_the_end=True)
+
+
+def read_hdf5(path: Path, table: PandasTable) -> Poses:
+    if not table.headings or {len(heading) for heading in table.headings} not in ({3}, {4}):
+        raise ContinuumError(f"{path} holds a table without the headings 'bodyparts' and 'coords'")
+    if table.index.dtype.kind not in "iuf":
+        raise ContinuumError(f"{path} does not number its frames. {NOT_PICTURES}")
+    layout = _layout(path, [(h[1] * (len(h) == 4), h[-2], h[-1]) for h in table.headings])
+    values = np.empty((len(table.index), len(layout.columns)), np.float32)
+    for rows, block in table.blocks():
+        for column, likelihood in layout.likelihoods.items():
+            block[block[:, likelihood] < MIN_LIKELIHOOD, column] = np.nan
+        values[rows] = to_float32(path, block[:, layout.columns])
+    return Poses(TRACKER, layout.coordinates, values, table.index.astype(float), to_the_end=True)
 
 
 def _layout(path: Path, headings: Sequence[Coordinate]) -> Layout:

@@ -44,3 +44,9 @@ def check_values(path: Path, count: int) -> None:
             f"{path} holds more than the limit of {MAX_VALUES:,} values, counting each animal in "
             "each frame"
         )
+
+
+def to_float32(path: Path, values: np.ndarray) -> np.ndarray:
+    if (np.abs(values) > np.finfo(np.float32).max).any():
+        raise ContinuumError(f"{path} has a coordinate that is infinite or too large")
+    return values.astype(np.float32)

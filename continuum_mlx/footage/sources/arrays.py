@@ -83,12 +83,13 @@ class ArraySource(PictureSource):
             self._each(indices, self._vector) if len(shape) == 1 else super().read(indices, shape)
         )
 
-    def vectors(self, indices: np.ndarray) -> np.ndarray:
+    def vectors(self, indices: np.ndarray | slice) -> np.ndarray:
         features = np.asarray(self._frames[indices])
         try:
             check_vectors(features)
         except ContinuumError:
-            list(self._each(indices, self._vector))  # raises it again, with the frame's number
+            # This raises it again, with the frame's number.
+            list(self._each(np.arange(self.count)[indices], self._vector))
         return features.astype(self._vector_type, copy=False)
 
     def pictures(

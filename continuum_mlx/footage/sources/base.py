@@ -21,6 +21,9 @@ class Source(ABC):
     stated_fps: float | None = None  # the header's rate, which index / fps would use
     capture_fps: float | None = None
     cut_short = False
+    is_video = False
+    tracker = ""  # the pose tracker that wrote it, whose frames are a video's
+    may_end_early = False  # whether it stops at the last frame in which an animal was found
     feature_names: tuple[str, ...] = ()
     feature_units: tuple[str, ...] = ()  # "" for a feature that names none
     roles: tuple[tuple[str, str], ...] = ()  # each column of a table: its heading, and its use
@@ -41,8 +44,8 @@ class Source(ABC):
         """Its frames' times, given those of a whole video, of which it may leave frames out."""
         return times
 
-    def vectors(self, indices: np.ndarray) -> np.ndarray:
-        """The feature vectors at `indices`, in a new array."""
+    def vectors(self, indices: np.ndarray | slice) -> np.ndarray:
+        """The feature vectors at `indices`. A slice may give a view."""
         raise NotImplementedError
 
     @abstractmethod
@@ -55,7 +58,7 @@ class VectorSource(Source):
 
     _features: np.ndarray
 
-    def vectors(self, indices: np.ndarray) -> np.ndarray:
+    def vectors(self, indices: np.ndarray | slice) -> np.ndarray:
         return self._features[indices]
 
     def read(self, indices: np.ndarray, shape: tuple[int, ...]) -> Iterator[np.ndarray]:

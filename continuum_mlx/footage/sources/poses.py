@@ -11,7 +11,8 @@ from continuum_mlx.footage.sources.base import MAX_FRAMES, VectorSource
 
 class PoseSource(VectorSource):
     def __init__(self, path: Path, poses: Poses) -> None:
-        self._path, self._to_the_end = path, poses.to_the_end
+        self._path, self.may_end_early = path, not poses.to_the_end
+        self.tracker = poses.tracker
         self.no_clock = f"holds poses from {poses.tracker}, with no frame times"
         self.feature_names = feature_names(path, poses.coordinates)
         self.feature_units = ("" if any(n.endswith(".z") for n in self.feature_names) else "px",)
@@ -30,7 +31,7 @@ class PoseSource(VectorSource):
 
     def times_among(self, times: np.ndarray, origin: str) -> np.ndarray:
         needed = self._numbers[-1] + 1
-        if len(times) == needed or (len(times) > needed and not self._to_the_end):
+        if len(times) == needed or (len(times) > needed and self.may_end_early):
             return times[self._numbers]
         if len(times) == self.count:
             return times

@@ -25,6 +25,8 @@ TRIAL_FRAMES = 24
 class VideoSource(PictureSource):
     """`order[i]` is the number of the packet that holds frame i."""
 
+    is_video = True
+
     def __init__(self, path: Path) -> None:
         self.path = path
         container, stream = open_video(path)

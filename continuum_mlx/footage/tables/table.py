@@ -76,9 +76,7 @@ class Table:
 
 def read_table(path: Path, is_key_column: Callable[[str], object]) -> Table:
     """Read all rows under the heading that `is_key_column` knows, or else the likeliest header."""
-    with open_text(path) as text:
-        lines = list(islice(text, MAX_LINES + 1))
-    check_line_count(path, len(lines))
+    lines = _all_lines(path)
     return _table(path, lines, _find_start(lines, is_key_column), whole=True)
 
 
@@ -111,6 +109,18 @@ def read_top(path: Path, is_heading: Callable[[list[str]], bool]) -> Table | Non
 def read_head_under(path: Path, line: int, header: list[str], delimiter: str) -> Table:
     """Read the first rows under that line, of a table whose headings the caller has read."""
     return _table(path, _head_lines(path), (delimiter, line, header), whole=False)
+
+
+def read_table_under(path: Path, line: int, header: list[str], delimiter: str) -> Table:
+    """Read all rows under that line, of a table whose headings the caller has read."""
+    return _table(path, _all_lines(path), (delimiter, line, header), whole=True)
+
+
+def _all_lines(path: Path) -> list[str]:
+    with open_text(path) as text:
+        lines = list(islice(text, MAX_LINES + 1))
+    check_line_count(path, len(lines))
+    return lines
 
 
 def _head_lines(path: Path, count: int = HEAD_LINES) -> list[str]:

@@ -1,0 +1,104 @@
+"""Writes a video again with a caption on each frame."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache, partial
+from pathlib import Path
+
+import av
+import numpy as np
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
+from tqdm import tqdm
+
+from continuum_mlx.data.resample import usual_interval
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.files import atomic_path
+from continuum_mlx.footage.clip import Clip
+
+CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}  # these keep each frame's time
+TICKS_A_SECOND = 90_000
+SMALLEST_WIDTH = 320  # smaller pictures are enlarged, so that a caption fits
+
+
+def check_captioned_path(path: Path, video: Clip) -> None:
+    if len(video.frame_shape) != 3:
+        raise ContinuumError(
+            f"{video.path} holds no pictures. Give the video that was tracked as --timestamps"
+        )
+    if path.exists() and path.samefile(video.path):
+        raise ContinuumError(f"the captioned video would overwrite {video.path}")
+    if path.suffix.lower() not in CONTAINERS:
+        raise ContinuumError(f"{path} must end in one of {', '.join(CONTAINERS)}")
+
+
+def write_captioned_video(path: Path, video: Clip, captions: Sequence[str]) -> None:
+    """H.264 without sound, with one caption a frame. Frames keep the times of the clip's file."""
+    check_captioned_path(path, video)
+    if len(captions) != len(video):
+        raise ContinuumError(
+            f"{video.path} has {len(video)} frames, but there are {len(captions)} captions"
+        )
+    zoom = -(-SMALLEST_WIDTH // video.frame_shape[1])
+    height, width = (side * zoom + side * zoom % 2 for side in video.frame_shape[:2])
+    ticks, lengths = _ticks(video.timestamps / video.time_scale)
+    label = lru_cache(64)(partial(_label, height=height, width=width))
+    try:
+        with (
+            atomic_path(path) as scratch,
+            av.open(scratch, "w", CONTAINERS[path.suffix.lower()]) as container,
+        ):
+            # Without B-frames the packets keep the frames' order, so each gets its length.
+            options = {"crf": "20", "preset": "veryfast", "bf": "0"}
+            rate = Fraction(TICKS_A_SECOND, int(lengths[-1])).limit_denominator(1001)
+            stream = container.add_stream("libx264", rate or 1, options)
+            assert isinstance(stream, av.VideoStream)
+            stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
+            stream.time_base = stream.codec_context.time_base = Fraction(1, TICKS_A_SECOND)
+            length_at = dict(zip(ticks.tolist(), lengths.tolist(), strict=True))
+
+            def encode(frame: av.VideoFrame | None) -> None:
+                for packet in stream.encode(frame):
+                    packet.duration = length_at[packet.pts]
+                    container.mux(packet)
+
+            frames = tqdm(video, "captioning", unit=" frames", disable=None, leave=False)
+            for picture, caption, tick in zip(frames, captions, length_at, strict=True):
+                canvas = _canvas(picture, zoom, height, width)
+                if caption:
+                    box = label(caption)
+                    canvas[: box.shape[0], : box.shape[1]] = box
+                frame = av.VideoFrame.from_ndarray(canvas, "rgb24")
+                frame.pts, frame.time_base = tick, stream.codec_context.time_base
+                encode(frame)
+            encode(None)
+    except av.FFmpegError as error:
+        raise ContinuumError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def _ticks(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's start and length. A repeated time moves on by one tick, as containers demand."""
+    steps = np.arange(len(times))
+    ticks = np.maximum.accumulate(np.round(times * TICKS_A_SECOND).astype(np.int64) - steps) + steps
+    last = max(1, round((usual_interval(times) or 1) * TICKS_A_SECOND))
+    return ticks, np.append(np.diff(ticks), last)
+
+
+def _canvas(picture: np.ndarray, zoom: int, height: int, width: int) -> np.ndarray:
+    if zoom > 1:
+        picture = picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    canvas = np.zeros((height, width, 3), np.uint8)
+    canvas[: picture.shape[0], : picture.shape[1]] = picture
+    return canvas
+
+
+def _label(caption: str, height: int, width: int) -> np.ndarray:
+    """White on black, for the top left corner, and smaller where it would not fit."""
+    size = max(14, height // 18)
+    font = ImageFont.truetype(findfont("DejaVu Sans"), size)
+    _, _, right, bottom = ImageDraw.Draw(Image.new("L", (1, 1))).textbbox((0, 0), caption, font)
+    margin = size // 3
+    box = Image.new("RGB", (int(right) + 2 * margin, max(int(bottom), size) + 2 * margin))
+    ImageDraw.Draw(box).text((margin, margin), caption, "white", font)
+    box.thumbnail((width, height))
+    return np.asarray(box)
