@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from continuum_mlx.data.labels import Label
+from continuum_mlx.footage.clip import Clip
 from continuum_mlx.footage.manifests.manifest import Manifest, read_manifest
 
 UNLABELLED = -1
@@ -17,6 +18,7 @@ class Recording:
     times: np.ndarray
     classes: np.ndarray  # each frame's, or UNLABELLED
     group: str = ""
+    clip: Clip | None = None  # has the names of the features
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ def _read(manifest: Manifest) -> list[Recording]:
     rows = [manifest.rows[numbers[0]] for numbers in manifest.rows_by_file.values()]
     clips = ((row.clip.open(), row.group) for row in rows)
     return [
-        Recording(np.stack(list(clip)), clip.timestamps, np.full(len(clip), UNLABELLED), group)
+        Recording(
+            np.stack(list(clip)), clip.timestamps, np.full(len(clip), UNLABELLED), group, clip
+        )
         for clip, group in clips
     ]
 

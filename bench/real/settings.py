@@ -31,7 +31,8 @@ SEEDS = (0, 1, 2)
 PEER_SEEDS = {"gru_thinned": SEEDS, "gru": SEEDS[:1], "lightgbm": SEEDS[:1]}
 ABLATION_STEPS, LITTLE = 800, 0.01
 LADDER = (100, 200, 300, 400, 600, 800, 1200, 1600, 2400, 3200)
-TRAINING_SECONDS, TIME_RATIO, FALSE_ALARMS, HOUR_SECONDS, MEMORY_GROWTH = 300, 0.5, 0.05, 3, 2
+TRAINING_SECONDS, TIME_RATIO, FALSE_ALARMS = 300, 0.5, 0.05
+HOUR_SECONDS, MEMORY_GROWTH, PREDICT_SECONDS = 3, 2, 5
 CALIBRATION_BINS = 15
 
 BALL_ARMS = {"invariant": "keypoints", "continuum": "patches", "transformer": "patches"}
@@ -41,3 +42,4 @@ BALL_CELLS = (  # seconds and fps
     *((seconds, BALL_FPS) for seconds in (1, 2, 4, 8, 15, 30, 60)),
     *((4, fps) for fps in (2, 12, 24)),
 )
+BALL_LEARNED, BALL_ERROR, BALL_SHORT_ERROR, BALL_RATIO = 0.10, 0.02, 0.04, 2
