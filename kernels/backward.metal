@@ -69,9 +69,9 @@ for (unsigned tiles_left = end_tile; tiles_left > first_tile; --tiles_left) {
       const float gain_slope = hold.brief ? FMA(hold.bend, -LOG2_E, gain[t]) * step
                                           : FMA(step, hold.decay, -gain[t]) * inverse_rate;
       const float kept = hold.decay * before;  // one tile is too short for its rounding to add up
-      h = FMA(gain[t], u, kept);
-      drift[t] = FMA(rate[0], before, u);
-      by_rate[t] = FMA(kept, step, gain_slope * u);
+      h = FMA(EULER ? step : gain[t], u, kept);
+      drift[t] = FMA(rate[0], EULER ? kept : before, u);
+      by_rate[t] = EULER ? kept * step : FMA(kept, step, gain_slope * u);
       y_at[t] = FMA(C_at[t], h, y_at[t]);
       TERMS(1, t, lane) = h;
     }
@@ -79,10 +79,11 @@ for (unsigned tiles_left = end_tile; tiles_left > first_tile; --tiles_left) {
     float tile_drate = 0.0f;
     EACH(back, TILE) {
       const unsigned t = TILE - 1 - back;
-      const float g = FMA(C_at[t], dy_at[t], dh[0]), du = g * gain[t];
+      const float g = FMA(C_at[t], dy_at[t], dh[0]), held = g * gain[t];
+      const float du = EULER ? g * step_at[t] : held;
       // The same choice as `brief`, made again so that no flag has to be kept.
-      const float passed = decay[t] > 0.83f ? FMA(du, rate[0], g) : decay[t] * g;
-      dstep_at[t] = FMA(passed, drift[t], dstep_at[t]);
+      const float passed = decay[t] > 0.83f ? FMA(held, rate[0], g) : decay[t] * g;
+      dstep_at[t] = FMA(EULER ? g : passed, drift[t], dstep_at[t]);
       tile_drate = FMA(g, by_rate[t], tile_drate);
       dx_at[t] = FMA(du, B_at[t], dx_at[t]);
       TERMS(0, t, lane) = du;

@@ -44,7 +44,9 @@ for (unsigned tile = first_tile; tile < end_tile; ++tile) {
       const unsigned item = ITEM_AT(t, first_state + j);
       const ssm::Hold hold = ssm::discretize(step, rate[j]);
       const float before = restarts ? 0.0f : h[j];
-      h[j] = ssm::advance(hold, rate[j], inverse_rate[j], before, tile_B[item] * input);
+      const float u = tile_B[item] * input;
+      h[j] = EULER ? FMA(step, u, ssm::fade(hold, rate[j], before))
+                   : ssm::advance(hold, rate[j], inverse_rate[j], before, u);
 #if FORWARD
       output = FMA(tile_C[item], h[j], output);
 #elif WITH_DY

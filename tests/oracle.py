@@ -43,18 +43,23 @@ def make_inputs(shape, *, seed=0, dt=(0.01, 0.5), dtype=mx.float32, extras=()):
     return inputs | {name: optional[name] for name in extras}
 
 
+def _as_numpy(inputs):
+    return {name: v if name == "gain" else to_numpy(v) for name, v in inputs.items()}
+
+
 def _softplus(v):  # real part exact, imaginary part to first order, as the complex step needs
     value = np.logaddexp(v.real, 0)
     return value + 1j * v.imag * np.exp(v.real - value) if np.iscomplexobj(v) else value
 
 
-def forward(x, delta, dt, A, B, C, state, skip=None, gate=None, reset=None):
+def forward(x, delta, dt, A, B, C, state, skip=None, gate=None, reset=None, gain="exact"):
     h, ys = state, []
     for k in range(x.shape[1]):
         if reset is not None:
             h = np.where(reset[:, k, None, None] != 0, 0, h)
-        z = (_softplus(delta[:, k]) * dt[:, k, None])[..., None] * A
-        h = np.exp(z) * h + np.expm1(z) / A * B[:, k, None, :] * x[:, k, :, None]
+        step = (_softplus(delta[:, k]) * dt[:, k, None])[..., None]
+        weight = step if gain == "euler" else np.expm1(step * A) / A
+        h = np.exp(step * A) * h + weight * B[:, k, None, :] * x[:, k, :, None]
         ys.append(np.einsum("bcn,bn->bc", h, C[:, k]))
     y = np.stack(ys, axis=1)
     if skip is not None:
@@ -95,7 +100,7 @@ def assert_close(got, want, tolerance, name=""):
 def check_forward(scan, inputs):
     """`scan(**inputs)` gives y and the state within 1e-5, or within y's own rounding."""
     y, state = scan(**inputs)
-    want_y, want_state = forward(**{name: to_numpy(v) for name, v in inputs.items()})
+    want_y, want_state = forward(**_as_numpy(inputs))
     assert (y.dtype, state.dtype) == (inputs["x"].dtype, mx.float32)
     assert_close(y, want_y, max(1e-5, mx.finfo(y.dtype).eps), "y")
     assert_close(state, want_state, 1e-5, "state")
@@ -116,7 +121,7 @@ def check_gradients(scan, inputs):
         [inputs[name] for name in names],
         [dy, dstate],
     )
-    arrays = {name: to_numpy(v) for name, v in inputs.items()}
+    arrays = _as_numpy(inputs)
     dy, dstate = to_numpy(dy), to_numpy(dstate)
     length, n = inputs["B"].shape[1:]
     small = length**2 * n * (200 + dstate.size) < 3e6

@@ -2,6 +2,7 @@
 
 import mlx.core as mx
 
+from continuum_mlx.errors import ContinuumError
 from continuum_mlx.scan import backends, checks
 
 
@@ -18,6 +19,7 @@ def selective_scan(
     skip: mx.array | None = None,
     gate: mx.array | None = None,
     reset: mx.array | None = None,
+    gain: str = "exact",
     check: bool = True,
 ) -> tuple[mx.array, mx.array]:
     """Advance a selective state-space model by the seconds that really passed.
@@ -42,6 +44,7 @@ def selective_scan(
         skip: The weight of a direct path from x to y. (channels,)
         gate: The raw output gate. (batch, length, channels)
         reset: True where a new sequence begins: the state is zeroed first. (batch, length)
+        gain: "exact", or "euler" for Mamba's recurrence, which adds step * B[k] * x[k].
         check: Read dt (and, on a CPU, A) and raise on a bad value. With False, and inside
             `mx.compile` or `mx.vmap`, nothing waits for the device and a bad value gives NaN.
 
@@ -49,15 +52,15 @@ def selective_scan(
         y, with the shape and type of x, and the last state, in float32.
     """
     checks.check_shapes(x, delta, dt, A, B, C, state, skip, gate, reset)
+    if gain not in ("exact", "euler"):
+        raise ContinuumError(f'gain must be "exact" or "euler", not {gain!r}')
     chosen = backends.choose(backend)
     dt, A = checks.checked_values(dt.astype(mx.float32), A.astype(mx.float32), read=check)
     if state is not None:
         state = state.astype(mx.float32)
-    elif (
-        chosen.name != "cpu" or not x.size
-    ):  # that one starts from zeros sooner than MLX makes them
+    elif chosen.name != "cpu" or not x.size:  # that one needs no array of zeros
         state = mx.zeros((x.shape[0], *A.shape))
     if state is not None and not x.size:
         return x, state
     skip = None if skip is None else skip.astype(mx.float32)
-    return chosen.scan(x, delta, dt, A, B, C, state, skip, gate, reset)
+    return chosen.scan(x, delta, dt, A, B, C, state, skip, gate, reset, gain == "euler")

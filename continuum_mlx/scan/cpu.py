@@ -1,8 +1,8 @@
 """The `cpu` back end: runs the Numba kernels on MLX's memory, across threads, under `mx.grad`."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
+from functools import cache, partial, reduce
 from typing import Any
 
 import mlx.core as mx
@@ -13,29 +13,24 @@ from continuum_mlx.scan import cpu_kernels
 from continuum_mlx.scan.cpu_kernels import CHUNK
 from continuum_mlx.scan.first_order import opaque
 from continuum_mlx.scan.host import Array, evaluate, new_outputs
-from continuum_mlx.scan.simd import LANES
+from continuum_mlx.scan.simd import BLOCK, LANES, MODES
 from continuum_mlx.scan.threads import share_out, thread_count
 
 Optional = mx.array | None
-Allocate = Callable[..., tuple[list[Any], list[Array]]]  # as `new_outputs`
-ELEMENTS_PER_THREAD = 1 << 18  # less work than this is done before another thread has woken
+ELEMENTS_PER_THREAD = 1 << 20  # less work than this is done before another thread has woken
 NO_ROWS, NO_SKIP = np.empty((0, 0, 0), np.float32), np.empty(0, np.float32)
 ABSENT = (*[NO_ROWS] * 7, NO_SKIP, NO_ROWS, np.empty((0, 0), np.bool_), *[NO_ROWS] * 3)
 OVER_TIME = (0, 1, 4, 5, 8)  # the places of x, delta, B, C and gate
 
 
 def _views(*arrays: Optional) -> list[Array]:
+    """The arrays as the kernels take them. One is copied if its padding is not finite."""
     if not evaluate(*arrays):
         raise ContinuumError(
             "the cpu back end cannot run inside mx.compile or mx.vmap, which hide the arrays' "
             "values from it. Call selective_scan outside them (fold a mapped axis into the "
             'batch), or pass backend="reference", which works there but is far slower'
         )
-    return contiguous(arrays)
-
-
-def contiguous(arrays: Sequence[Any]) -> list[Array]:
-    """The arrays as the kernels take them. One is copied if its padding is not finite."""
     views = [
         absent if array is None else np.ascontiguousarray(array)
         for array, absent in zip(arrays, ABSENT, strict=False)
@@ -57,51 +52,45 @@ def _plan(batch: int, channels: int, elements: int) -> tuple[int, int]:
     return shares, min(workers, batch * shares)
 
 
-def _on_heap(*shapes: tuple[int, ...]) -> tuple[list[Array], list[Array]]:
-    results = [np.empty(shape, np.float32) for shape in shapes]
-    return results, results
-
-
-def forward(views: list[Array], allocate: Allocate = _on_heap) -> list[Any]:
-    """y, the last state and the checkpoints, from the `contiguous` arguments of `scan`."""
+def _forward(euler: bool, *arrays: Optional) -> tuple[mx.array, ...]:
+    """y, the last state and the checkpoints, from the arguments of `scan`."""
+    views = _views(*arrays)
     (batch, length, channels), n = views[0].shape, views[3].shape[1]
-    checkpoints = (batch, (length - 1) // CHUNK, n, -(-channels // LANES) * LANES)
-    results, result_views = allocate(views[0].shape, (batch, channels, n), checkpoints)
+    checkpoints = (batch, (length - 1) // CHUNK, -(-channels // LANES), -(-n // MODES) * BLOCK)
+    results, result_views = new_outputs(views[0].shape, (batch, channels, n), checkpoints)
     shares, workers = _plan(batch, channels, views[0].size * n)
-    share_out(cpu_kernels.forward, (*views, *result_views, shares), batch * shares, workers)
-    return results
+    share_out(cpu_kernels.forward, (*views, *result_views, euler, shares), batch * shares, workers)
+    return tuple(map(mx.asarray, results))
 
 
-def backward(views: list[Array], allocate: Allocate = _on_heap) -> list[Any]:
+def _backward(euler: bool, *arrays: Optional) -> tuple[mx.array, ...]:
     """The gradient of each float argument. The checkpoints and cotangents follow the arguments."""
+    views = _views(*arrays)
     (batch, _, channels), n = views[0].shape, views[3].shape[1]
     shares, workers = _plan(batch, channels, 3 * views[0].size * n)
     shapes = (views[0].shape, views[0].shape, views[8].shape, (batch, channels, n))
-    (dx, ddelta, dgate, dstate), result_views = allocate(*shapes)
+    (dx, ddelta, dgate, dstate), result_views = new_outputs(*shapes)
     by_share = [np.empty((shares, *views[i].shape), np.float32) for i in (2, 4, 5)]
-    args = (*views, *result_views, *by_share, shares)
-    shared = reduce(np.add, share_out(cpu_kernels.backward, args, batch * shares, workers))
+    args = (*views, *result_views, *by_share, euler, shares)
+    by_worker = zip(*share_out(cpu_kernels.backward, args, batch * shares, workers), strict=True)
     ddt, dB, dC = (reduce(np.add, parts) for parts in by_share)
-    return [dx, ddelta, ddt, shared[:n, :channels].T, dB, dC, dstate, shared[n, :channels], dgate]
+    dA, dskip = (reduce(np.add, parts) for parts in by_worker)
+    return tuple(map(mx.asarray, (dx, ddelta, ddt, dA, dB, dC, dstate, dskip, dgate)))
 
 
-@opaque
-def _fused(*inputs: Optional) -> tuple[mx.array, ...]:
-    return tuple(map(mx.asarray, forward(_views(*inputs), new_outputs)))
+@cache
+def _fused(euler: bool) -> Any:
+    forward, backward = opaque(partial(_forward, euler)), opaque(partial(_backward, euler))
 
+    @forward.vjp
+    def gradients(
+        inputs: Sequence[Optional], cotangents: Sequence[mx.array], outputs: Sequence[mx.array]
+    ) -> tuple[Optional, ...]:
+        # reset has no gradient, and MLX ignores what stands for it.
+        grads = (*backward(*inputs, outputs[2], *cotangents[:2]), inputs[-1])
+        return tuple(None if v is None else dv for v, dv in zip(inputs, grads, strict=True))
 
-@opaque
-def _fused_backward(*arrays: Optional) -> tuple[mx.array, ...]:
-    return tuple(map(mx.asarray, backward(_views(*arrays), new_outputs)))
-
-
-@_fused.vjp
-def _fused_vjp(
-    inputs: tuple[Optional, ...], cotangents: tuple[mx.array, ...], outputs: tuple[mx.array, ...]
-) -> tuple[Optional, ...]:
-    # reset has no gradient, and MLX ignores what stands for it.
-    gradients = (*_fused_backward(*inputs, outputs[2], *cotangents[:2]), inputs[-1])
-    return tuple(None if v is None else dv for v, dv in zip(inputs, gradients, strict=True))
+    return forward
 
 
 def scan(
@@ -115,9 +104,10 @@ def scan(
     skip: Optional,
     gate: Optional,
     reset: Optional,
+    euler: bool = False,
 ) -> tuple[mx.array, mx.array]:
     dtype = x.dtype
     x, delta, B, C = (array.astype(mx.float32) for array in (x, delta, B, C))
     gate = None if gate is None else gate.astype(mx.float32)
-    y, final, _ = _fused(x, delta, dt, A, B, C, state, skip, gate, reset)
+    y, final, _ = _fused(euler)(x, delta, dt, A, B, C, state, skip, gate, reset)
     return y.astype(dtype), final

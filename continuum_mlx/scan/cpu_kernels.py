@@ -1,8 +1,8 @@
 """The fused CPU scan, forward and backward, in Numba.
 
-A vector holds LANES channels. The loops run, from the outside in, over chunks of time, vectors of
-channels, the n modes and the steps of the chunk, so that the state stays in a register and a
-chunk's scratch stays in the first-level cache whatever the shape.
+A vector holds LANES channels, and a block holds MODES of their n modes. The loops run, from the
+outside in, over chunks of time, vectors of channels, blocks of modes and the steps of the chunk, so
+that the state stays in registers and a chunk's scratch stays in the nearest caches.
 
 A call works through the units `first` to `last`; a unit is one row's share of the channels, of
 which a row has `shares`. An absent optional argument is an empty array, so one compilation serves
@@ -17,25 +17,36 @@ import numpy as np
 from numba import njit
 
 from continuum_mlx.scan.simd import (
+    BLOCK,
     FLUSH_DENORMALS,
+    FOLDED,
     LANES,
+    MODES,
+    add_products,
     fma,
+    fold,
     if_less,
     load,
+    load_block,
+    load_each,
     load_edge,
+    load_totals,
     prefetch,
     splat,
+    splat_block,
     store,
     store_edge,
     swap_denormal_mode,
     total,
 )
-from continuum_mlx.scan.simd_math import LN2, LOG2E, Vector, inlined, sigmoid, softplus, split_exp2
+from continuum_mlx.scan.simd_math import LN2, LOG2E, inlined, sigmoid, softplus, split_exp2
 
 Array = np.ndarray[Any, Any]
 CHUNK = 64  # steps between checkpoints
-# Slots of the scratch memory, which holds one vector of each for every step of a chunk.
-STEP, X, SCALE, P, Y, DY, DSTEP, DX, DECAY, GAIN, BY_STEP, BY_A = range(12)
+AHEAD = 3  # a narrow row is prefetched a whole chunk before its use
+# Where the scratch memory keeps each value of a step: vectors, and then blocks.
+STEP, X, Y, DY, DX, DSTEP, SOFTPLUS, VECTORS = range(0, 8 * LANES, LANES)
+DECAY, GAIN, DRIFT, BY_A, BLOCKS = range(0, 5 * BLOCK, BLOCK)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -53,52 +64,64 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 @inlined
-def _aligned(rows: int, columns: int, width: int) -> Array:
-    """Uninitialised memory in which no vector straddles two cache lines."""
-    flat = np.empty(rows * columns * width + LANES, np.float32)
-    start = -(np.int64(flat.ctypes.data) // 4) % LANES
-    return flat[start : start + rows * columns * width].reshape(rows, columns, width)
+def _round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
 
 
 @inlined
-def _by_mode(A: Array) -> Array:
-    """A, and a place for the state and its gradient, as (3, n, channels in whole vectors)."""
-    channels, n = A.shape
-    table = _aligned(3, n, -(-channels // LANES) * LANES)
-    for j in range(n):
-        for c in range(table.shape[2]):
-            table[0, j, c] = A[c, j] if c < channels else -1
-    return table
+def _aligned(rows: int, width: int) -> Array:
+    """Uninitialised memory in which no vector straddles two cache lines."""
+    flat = np.empty(rows * width + LANES, np.float32)
+    start = -(np.int64(flat.ctypes.data) // 4) % LANES
+    return flat[start : start + rows * width].reshape(rows, width)
+
+
+@inlined
+def _table(channels: int, n: int) -> Array:
+    """Room for (channels, n) values: a row for each vector of channels, mode after mode."""
+    return _aligned(-(-channels // LANES), _round_up(n, MODES) * LANES)
 
 
 @inlined
 def _span(unit: int, shares: int, channels: int) -> tuple[int, int, int]:
-    """The row of a unit, and the range of its channels."""
+    """The row of a unit, and the range of its vectors of channels."""
     vectors, share = -(-channels // LANES), unit % shares
-    low, high = vectors * share // shares, vectors * (share + 1) // shares
-    return unit // shares, low * LANES, min(high * LANES, channels)
+    return unit // shares, vectors * share // shares, vectors * (share + 1) // shares
 
 
 @inlined
-def _read_state(state: Array, b: int, low: int, high: int, by_mode: Array) -> None:
-    by_mode[:, low : -(-high // LANES) * LANES] = 0
-    if state.size:
-        for c in range(low, high):
-            for j in range(state.shape[2]):
-                by_mode[np.uintp(j), np.uintp(c)] = state[np.uintp(b), np.uintp(c), np.uintp(j)]
+def _upcoming(start: int, stride: int, v: int, low: int, high: int) -> tuple[int, int]:
+    """The first step and the last channel of the vector whose turn is AHEAD turns after v's."""
+    chunks, place = divmod(v - low + AHEAD, high - low)
+    return start + chunks * stride, (low + place + 1) * LANES - 1
+
+
+@kernel
+def _read_table(values: Array, b: int, low: int, high: int, spare: float, table: Array) -> None:
+    """Copy vectors `low` to `high` of `values[b]`, if there are any, and fill the rest."""
+    for v in range(low, high):
+        for at in range(0, table.shape[1], LANES):
+            store(table, (v, at), splat(spare))
+    for c in range(np.uintp(low * LANES), np.uintp(min(high * LANES, values.shape[1]))):
+        row, lane = table[c // np.uintp(LANES)], c % np.uintp(LANES)
+        for j in range(np.uintp(values.shape[2])):
+            row[j * np.uintp(LANES) + lane] = values[np.uintp(b), c, j]
+
+
+@kernel
+def _write_table(table: Array, b: int, low: int, high: int, values: Array) -> None:
+    for c in range(np.uintp(low * LANES), np.uintp(min(high * LANES, values.shape[1]))):
+        row, lane = table[c // np.uintp(LANES)], c % np.uintp(LANES)
+        for j in range(np.uintp(values.shape[2])):
+            values[np.uintp(b), c, j] = row[j * np.uintp(LANES) + lane]
 
 
 @inlined
-def _write_state(by_mode: Array, b: int, low: int, high: int, state: Array) -> None:
-    for c in range(low, high):
-        for j in range(state.shape[2]):
-            state[np.uintp(b), np.uintp(c), np.uintp(j)] = by_mode[np.uintp(j), np.uintp(c)]
-
-
-@inlined
-def _advance(h: Vector, drive: Vector, scale: Vector, p: Vector) -> Vector:
-    """exp(z) h + expm1(z) drive. Rounding 1 + p first would bias a slow decay at every step."""
-    return fma(scale, fma(p, h, h), fma(scale, p, scale - 1) * drive)
+def _read_chunk(values: Array, b: int, start: int, steps: int, chunk: Array) -> None:
+    """Of B or C, with zeros for the spare modes."""
+    for j in range(0, values.shape[2], LANES):
+        for i in range(steps):
+            store(chunk, (i, j), load_edge(values, (b, start + i, j)))
 
 
 @kernel
@@ -118,53 +141,59 @@ def forward(
     x: Array, delta: Array, dt: Array, A: Array, B: Array, C: Array, state: Array,
     skip: Array, gate: Array, reset: Array,
     y: Array, final: Array, checkpoints: Array,
-    shares: int, first: int, last: int,
+    euler: bool, shares: int, first: int, last: int,
 ) -> None:  # fmt: skip
     mode = swap_denormal_mode(FLUSH_DENORMALS)
-    _, length, channels = x.shape
-    table, scratch = _by_mode(A), _aligned(CHUNK, Y + 1, LANES)
-    rates, states = table[0], table[1]
+    (_, length, channels), n = x.shape, A.shape[1]
+    rates, states, scratch = _table(channels, n), _table(channels, n), _aligned(CHUNK, DY)
+    Bs, Cs = _aligned(CHUNK, _round_up(n, LANES)), _aligned(CHUNK, _round_up(n, LANES))
+    _read_table(A[None], 0, 0, len(rates), -1.0, rates)
     for unit in range(first, last):
         b, low, high = _span(unit, shares, channels)
-        _read_state(state, b, low, high, states)
+        _read_table(state, b, low, high, 0.0, states)
         for start in range(0, length, CHUNK):
             steps = min(CHUNK, length - start)
-            for c in range(low, high, LANES):
-                ahead, beside = (0, c + LANES) if c + LANES < high else (CHUNK, low)
+            _read_chunk(B, b, start, steps, Bs)
+            _read_chunk(C, b, start, steps, Cs)
+            for v in range(low, high):
+                c = v * LANES
+                soon, beside = _upcoming(start, CHUNK, v, low, high)
                 direct = load_edge(skip, (c,)) if skip.size else splat(0)
                 for i in range(steps):
                     k, at = np.uintp(start + i), (b, start + i, c)
-                    store(scratch, (i, STEP, 0), softplus(load_edge(delta, at)) * dt[b, k])
-                    store(scratch, (i, X, 0), load_edge(x, at))
-                    store(scratch, (i, Y, 0), load_edge(x, at) * direct)
-                    upcoming = (b, start + i + ahead, beside)
-                    prefetch(x, upcoming)
-                    prefetch(delta, upcoming)
-                    prefetch(y, at)
-                for j in range(np.uintp(A.shape[1])):
-                    h, rate = load(states, (j, c)), load(rates, (j, c))
+                    store(scratch, (i, STEP), softplus(load_edge(delta, at)) * dt[b, k])
+                    store(scratch, (i, X), load_edge(x, at))
+                    store(scratch, (i, Y), load_edge(x, at) * direct)
+                for j in range(0, n, MODES):
+                    here = (v, j * LANES)
+                    h, rate = load_block(states, here), load_block(rates, here)
                     rate2, inverse = rate * LOG2E, 1 / rate
                     if start:
-                        store(checkpoints, (b, start // CHUNK - 1, j, c), h)
-                    # Two loops with short chains of dependent operations overlap better than one.
+                        store(checkpoints, (b, start // CHUNK - 1, v, j * LANES), h)
                     for i in range(steps):
-                        scale, p, _, _ = split_exp2(load(scratch, (i, STEP, 0)) * rate2)
-                        store(scratch, (i, SCALE, 0), scale)
-                        store(scratch, (i, P, 0), p)
-                    for i in range(steps):
-                        k = np.uintp(start + i)
-                        if reset.size and reset[b, k]:
-                            h = splat(0)
-                        scale, p = load(scratch, (i, SCALE, 0)), load(scratch, (i, P, 0))
-                        h = _advance(h, load(scratch, (i, X, 0)) * inverse * B[b, k, j], scale, p)
-                        store(scratch, (i, Y, 0), fma(h, C[b, k, j], load(scratch, (i, Y, 0))))
-                    store(states, (j, c), h)
+                        if j == 0:
+                            prefetch(x, (b, soon + i, beside))
+                            prefetch(delta, (b, soon + i, beside))
+                            prefetch(y, (b, soon + i, beside))
+                        if reset.size and reset[b, np.uintp(start + i)]:
+                            h = splat_block(0)
+                        step, value = load(scratch, (i, STEP)), load(scratch, (i, X))
+                        scale, p, _, _ = split_exp2(step * rate2)
+                        # The decay is scale (1 + p). Rounding 1 + p would bias a slow one.
+                        if euler:
+                            h = fma(scale, fma(p, h, h), step * value * load_each(Bs, (i, j)))
+                        else:
+                            drive = value * inverse * load_each(Bs, (i, j))
+                            h = fma(scale, fma(p, h + drive, h), (scale - 1) * drive)
+                        out = add_products(h, load_each(Cs, (i, j)), load(scratch, (i, Y)))
+                        store(scratch, (i, Y), out)
+                    store(states, here, h)
                 for i in range(steps):
-                    out, at = load(scratch, (i, Y, 0)), (b, start + i, c)
+                    out, at = load(scratch, (i, Y)), (b, start + i, c)
                     if gate.size:
                         out = out * load_edge(gate, at) * sigmoid(load_edge(gate, at))
                     store_edge(y, at, out)
-        _write_state(states, b, low, high, final)
+        _write_table(states, b, low, high, final)
     swap_denormal_mode(mode)
 
 
@@ -173,115 +202,134 @@ def backward(
     x: Array, delta: Array, dt: Array, A: Array, B: Array, C: Array, state: Array,
     skip: Array, gate: Array, reset: Array, checkpoints: Array, dy: Array, dfinal: Array,
     dx: Array, ddelta: Array, dgate: Array, dstate: Array, ddt: Array, dB: Array, dC: Array,
-    shares: int, first: int, last: int,
-) -> Array:  # fmt: skip
-    """ddt, dB and dC have a leading axis of shares. Returns these units' dA.T above their dskip."""
+    euler: bool, shares: int, first: int, last: int,
+) -> tuple[Array, Array]:  # fmt: skip
+    """ddt, dB and dC have a leading axis of shares. Returns these units' dA and dskip."""
     mode = swap_denormal_mode(FLUSH_DENORMALS)
-    _, length, channels = x.shape
-    n = A.shape[1]
-    table, scratch = _by_mode(A), _aligned(CHUNK, BY_A + 1, LANES)
-    rates, states, dstates = table[0], table[1], table[2]
-    shared = np.zeros((n + 1, rates.shape[1]), np.float32)
-    # dB and dC of each mode, then ddt: summed over channels lane by lane, and across lanes last.
-    sums = _aligned(n + 1, min(CHUNK, length), 2 * LANES)
+    (_, length, channels), n = x.shape, A.shape[1]
+    rates, drates = _table(channels, n), _table(channels, n)
+    states, dstates = _table(channels, n), _table(channels, n)
+    scratch, slopes = _aligned(CHUNK, VECTORS), _aligned(CHUNK, BLOCKS)
+    Bs, Cs = _aligned(CHUNK, _round_up(n, LANES)), _aligned(CHUNK, _round_up(n, LANES))
+    # Summed over channels lane by lane, and across lanes last.
+    width = _round_up(n, LANES) * FOLDED + LANES
+    dBs, dCs, ddts = _aligned(CHUNK, width), _aligned(CHUNK, width), _aligned(CHUNK, LANES)
+    dA, dskip = np.empty((1, channels, n), np.float32), np.zeros(len(rates) * LANES, np.float32)
+    _read_table(A[None], 0, 0, len(rates), -1.0, rates)
+    drates[:] = 0
     for unit in range(first, last):
         b, low, high = _span(unit, shares, channels)
-        _read_state(state, b, low, high, states)
-        _read_state(dfinal, b, low, high, dstates)
+        _read_table(state, b, low, high, 0.0, states)
+        _read_table(dfinal, b, low, high, 0.0, dstates)
         for start in range((length - 1) // CHUNK * CHUNK, -1, -CHUNK):
             steps = min(CHUNK, length - start)
-            sums[:] = 0
-            for c in range(low, high, LANES):
-                ahead, beside = (0, c + LANES) if c + LANES < high else (-CHUNK, low)
+            _read_chunk(B, b, start, steps, Bs)
+            _read_chunk(C, b, start, steps, Cs)
+            for i in range(steps):
+                store(ddts, (i, 0), splat(0))
+                for j in range(0, n, MODES):
+                    store(dBs, (i, j * FOLDED), splat(0))
+                    store(dCs, (i, j * FOLDED), splat(0))
+            for v in range(low, high):
+                c = v * LANES
+                soon, beside = _upcoming(start, -CHUNK, v, low, high)
                 direct = load_edge(skip, (c,)) if skip.size else splat(0)
                 for i in range(steps):
                     k, at = np.uintp(start + i), (b, start + i, c)
-                    dout = load_edge(dy, at)
+                    dout, speed = load_edge(dy, at), softplus(load_edge(delta, at))
                     if gate.size:
                         dout = dout * load_edge(gate, at) * sigmoid(load_edge(gate, at))
-                    store(scratch, (i, STEP, 0), softplus(load_edge(delta, at)) * dt[b, k])
-                    store(scratch, (i, X, 0), load_edge(x, at))
-                    store(scratch, (i, Y, 0), load_edge(x, at) * direct)
-                    store(scratch, (i, DY, 0), dout)
-                    store(scratch, (i, DX, 0), dout * direct)
-                    store(scratch, (i, DSTEP, 0), splat(0))
-                    upcoming = (b, start + i + ahead, beside)
-                    prefetch(x, upcoming)
-                    prefetch(delta, upcoming)
-                    prefetch(dy, upcoming)
-                    prefetch(dx, at)
-                    prefetch(ddelta, at)
+                    store(scratch, (i, SOFTPLUS), speed)
+                    store(scratch, (i, STEP), speed * dt[b, k])
+                    store(scratch, (i, X), load_edge(x, at))
+                    store(scratch, (i, Y), load_edge(x, at) * direct)
+                    store(scratch, (i, DY), dout)
+                    store(scratch, (i, DX), dout * direct)
+                    store(scratch, (i, DSTEP), splat(0))
 
-                for j in range(np.uintp(n)):
-                    rate = load(rates, (j, c))
+                for j in range(0, n, MODES):
+                    here = (v, j * LANES)
+                    rate = load_block(rates, here)
                     rate2, inverse = rate * LOG2E, 1 / rate
                     # Replay the chunk, noting how each new state depends on its step and on A.
                     if start:
-                        h = load(checkpoints, (b, start // CHUNK - 1, j, c))
+                        h = load_block(checkpoints, (b, start // CHUNK - 1, v, j * LANES))
                     else:
-                        h = load(states, (j, c))
+                        h = load_block(states, here)
                     for i in range(steps):
-                        k = np.uintp(start + i)
-                        if reset.size and reset[b, k]:
-                            h = splat(0)
-                        step = load(scratch, (i, STEP, 0))
+                        if j == 0:
+                            prefetch(x, (b, soon + i, beside))
+                            prefetch(delta, (b, soon + i, beside))
+                            prefetch(dy, (b, soon + i, beside))
+                            prefetch(dx, (b, soon + i, beside))
+                            prefetch(ddelta, (b, soon + i, beside))
+                        if reset.size and reset[b, np.uintp(start + i)]:
+                            h = splat_block(0)
+                        step = load(scratch, (i, STEP))
+                        u = load(scratch, (i, X)) * load_each(Bs, (i, j))
                         z = step * rate2
                         scale, p, r, q = split_exp2(z)
-                        decay, expm1 = fma(scale, p, scale), fma(scale, p, scale - 1)
-                        drive = load(scratch, (i, X, 0)) * inverse * B[b, k, j]
-                        # z exp(z) - expm1(z), whose terms cancel near zero
-                        bend = if_less(z, -0.49, z * LN2 * decay - expm1, r * (p * LN2 - r * q))
-                        store(scratch, (i, DECAY, 0), decay)
-                        store(scratch, (i, GAIN, 0), expm1 * inverse)
-                        store(scratch, (i, BY_STEP, 0), decay * rate * (h + drive))
-                        store(scratch, (i, BY_A, 0), fma(decay * step, h, bend * inverse * drive))
-                        h = _advance(h, drive, scale, p)
-                        store(scratch, (i, Y, 0), fma(h, C[b, k, j], load(scratch, (i, Y, 0))))
-                        dC_sum = fma(h, load(scratch, (i, DY, 0)), load(sums, (j, i, LANES)))
-                        store(sums, (j, i, LANES), dC_sum)
+                        decay = fma(scale, p, scale)
+                        kept = decay * h  # a chunk is too short for this rounding to add up
+                        if euler:
+                            gain, drift, by_A = splat_block(step), fma(rate, kept, u), step * kept
+                        else:
+                            expm1 = fma(scale, p, scale - 1)
+                            gain, drift = expm1 * inverse, fma(rate, kept, decay * u)
+                            # z exp(z) - expm1(z), whose terms cancel near zero
+                            near = r * fma(p, LN2, r * (0 - q))
+                            bend = if_less(z, -0.49, fma(z * LN2, decay, 0 - expm1), near)
+                            by_A = fma(step, kept, bend * inverse * (u * inverse))
+                        store(slopes, (i, DECAY), decay)
+                        store(slopes, (i, GAIN), gain)
+                        store(slopes, (i, DRIFT), drift)
+                        store(slopes, (i, BY_A), by_A)
+                        h = fma(gain, u, kept)
+                        if gate.size:
+                            out = add_products(h, load_each(Cs, (i, j)), load(scratch, (i, Y)))
+                            store(scratch, (i, Y), out)
+                        column = (i, j * FOLDED)
+                        store(dCs, column, load(dCs, column) + fold(h * load(scratch, (i, DY))))
 
-                    dh, dA = load(dstates, (j, c)), splat(0)
+                    dh, drate = load_block(dstates, here), splat_block(0)
                     for i in range(steps - 1, -1, -1):
-                        k = np.uintp(start + i)
-                        dh = fma(load(scratch, (i, DY, 0)), C[b, k, j], dh)
-                        dA = fma(dh, load(scratch, (i, BY_A, 0)), dA)
-                        dstep = load(scratch, (i, DSTEP, 0))
-                        store(
-                            scratch, (i, DSTEP, 0), fma(dh, load(scratch, (i, BY_STEP, 0)), dstep)
-                        )
-                        dinput = dh * load(scratch, (i, GAIN, 0))
-                        store(
-                            scratch, (i, DX, 0), fma(dinput, B[b, k, j], load(scratch, (i, DX, 0)))
-                        )
-                        dB_sum = fma(dinput, load(scratch, (i, X, 0)), load(sums, (j, i, 0)))
-                        store(sums, (j, i, 0), dB_sum)
-                        dh = dh * load(scratch, (i, DECAY, 0))
-                        if reset.size and reset[b, k]:
-                            dh = splat(0)
-                    store(dstates, (j, c), dh)
-                    store(shared, (j, c), load(shared, (j, c)) + dA)
+                        dh = fma(load(scratch, (i, DY)), load_each(Cs, (i, j)), dh)
+                        drate = fma(dh, load_block(slopes, (i, BY_A)), drate)
+                        du = dh * load_block(slopes, (i, GAIN))
+                        dstep = load(scratch, (i, DSTEP))
+                        dstep = add_products(dh, load_block(slopes, (i, DRIFT)), dstep)
+                        store(scratch, (i, DSTEP), dstep)
+                        dvalue = add_products(du, load_each(Bs, (i, j)), load(scratch, (i, DX)))
+                        store(scratch, (i, DX), dvalue)
+                        column = (i, j * FOLDED)
+                        store(dBs, column, load(dBs, column) + fold(du * load(scratch, (i, X))))
+                        dh = dh * load_block(slopes, (i, DECAY))
+                        if reset.size and reset[b, np.uintp(start + i)]:
+                            dh = splat_block(0)
+                    store(dstates, here, dh)
+                    store(drates, here, load_block(drates, here) + drate)
 
-                dskip = splat(0)
+                ddirect = splat(0)
                 for i in range(steps):
                     k, at = np.uintp(start + i), (b, start + i, c)
-                    raw, dstep = load_edge(delta, at), load(scratch, (i, DSTEP, 0))
-                    store_edge(dx, at, load(scratch, (i, DX, 0)))
-                    store_edge(ddelta, at, dstep * dt[b, k] * sigmoid(raw))
-                    store(sums, (n, i, 0), fma(dstep, softplus(raw), load(sums, (n, i, 0))))
-                    dskip = fma(load(scratch, (i, DY, 0)), load(scratch, (i, X, 0)), dskip)
+                    dstep, speed = load(scratch, (i, DSTEP)), load(scratch, (i, SOFTPLUS))
+                    store_edge(dx, at, load(scratch, (i, DX)))
+                    store_edge(ddelta, at, dstep * dt[b, k] * sigmoid(load_edge(delta, at)))
+                    store(ddts, (i, 0), fma(dstep, speed, load(ddts, (i, 0))))
+                    ddirect = fma(load(scratch, (i, DY)), load(scratch, (i, X)), ddirect)
                     if gate.size:
                         g = load_edge(gate, at)
                         slope = sigmoid(g) * fma(g, 1 - sigmoid(g), 1)
-                        store_edge(dgate, at, load_edge(dy, at) * load(scratch, (i, Y, 0)) * slope)
-                store(shared, (n, c), load(shared, (n, c)) + dskip)
+                        store_edge(dgate, at, load_edge(dy, at) * load(scratch, (i, Y)) * slope)
+                store(dskip, (c,), load(dskip, (c,)) + ddirect)
 
             share = unit % shares
             for i in range(steps):
-                k = np.uintp(start + i)
-                ddt[share, b, k] = total(load(sums, (n, i, 0)))
-                for j in range(np.uintp(n)):
-                    dB[share, b, k, j] = total(load(sums, (j, i, 0)))
-                    dC[share, b, k, j] = total(load(sums, (j, i, LANES)))
-        _write_state(dstates, b, low, high, dstate)
+                ddt[share, b, np.uintp(start + i)] = total(load(ddts, (i, 0)))
+                for j in range(0, n, LANES):
+                    store_edge(dB, (share, b, start + i, j), load_totals(dBs, (i, j * FOLDED)))
+                    store_edge(dC, (share, b, start + i, j), load_totals(dCs, (i, j * FOLDED)))
+        _write_table(dstates, b, low, high, dstate)
+    _write_table(drates, 0, 0, len(rates), dA)
     swap_denormal_mode(mode)
-    return shared
+    return dA[0], dskip[:channels]

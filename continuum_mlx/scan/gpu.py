@@ -57,12 +57,12 @@ def _mappable(function: Callable[..., tuple[mx.array, ...]]) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _fused(names: tuple[str, ...], segment_steps: int, platform: str) -> Any:
+def _fused(names: tuple[str, ...], segment_steps: int, platform: str, euler: bool) -> Any:
     """The differentiable scan of the arrays called `names`."""
 
     def plan(arrays: Sequence[mx.array]) -> Plan:
         named = dict(zip(names, arrays, strict=True))
-        return Plan(named, segment_steps, partial(_run, platform), platform)
+        return Plan(named, segment_steps, partial(_run, platform), platform, euler)
 
     @_mappable
     def forward(*arrays: mx.array) -> tuple[mx.array, ...]:
@@ -96,6 +96,7 @@ def scan(
     skip: mx.array | None,
     gate: mx.array | None,
     reset: mx.array | None,
+    euler: bool = False,
     *,
     platform: str,
 ) -> tuple[mx.array, mx.array]:
@@ -107,7 +108,7 @@ def scan(
         given |= {name: array for name, array in optional.items() if array is not None}
         batch, length, channels = x.shape
         segment_steps = gpu_plan.choose_segment_steps(batch, length, channels, n, platform)
-        y, state, _ = _fused(tuple(given), segment_steps, platform)(*given.values())
+        y, state, _ = _fused(tuple(given), segment_steps, platform, euler)(*given.values())
         return y, state
 
     # States never mix, so more than fit in registers are two scans whose outputs add. Inputs that
@@ -118,7 +119,9 @@ def scan(
 
     def scan_states(part: slice, skip: mx.array | None) -> tuple[mx.array, mx.array]:
         rates, into, out_of, start = (array[..., part] for array in (A, B, C, state))
-        return scan(x, delta, dt, rates, into, out_of, start, skip, gate, reset, platform=platform)
+        return scan(
+            x, delta, dt, rates, into, out_of, start, skip, gate, reset, euler, platform=platform
+        )
 
     y, head = scan_states(slice(MAX_STATES), skip)
     rest, tail = scan_states(slice(MAX_STATES, n), None)

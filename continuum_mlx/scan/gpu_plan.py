@@ -84,8 +84,10 @@ def choose_segment_steps(batch: int, length: int, channels: int, n: int, platfor
 class Plan:
     """The launches for x, delta, dt, A, B, C and state, and any of skip, gate and reset."""
 
-    def __init__(self, arrays: Arrays, segment_steps: int, run: Run, platform: str) -> None:
-        self.arrays, self.run, self.settings = arrays, run, SETTINGS[platform]
+    def __init__(
+        self, arrays: Arrays, segment_steps: int, run: Run, platform: str, euler: bool = False
+    ) -> None:
+        self.arrays, self.run, self.settings, self.euler = arrays, run, SETTINGS[platform], euler
         self.batch, self.length, self.channels = arrays["x"].shape
         self.tables, _, self.n = arrays["A"].shape
         self.segments = _ceil_div(self.length, segment_steps)
@@ -149,6 +151,7 @@ class Plan:
         inputs = {key: v for key, v in self.arrays.items() if key not in ("state", *unread)} | more
         defines = {
             "SIMDS": self.simds(name),
+            "EULER": self.euler,
             "OWN_STATES": _ceil_div(self.n, self.simds(name)),
             **{job.upper(): job == name for job in ("summary", "forward", "replay", "backward")},
             **{f"WITH_{key.upper()}": key in inputs for key in (*READ_OUT, "dy", "reset")},

@@ -30,6 +30,7 @@ def scan(
     skip: mx.array | None,
     gate: mx.array | None,
     reset: mx.array | None,
+    euler: bool = False,
 ) -> tuple[mx.array, mx.array]:
     """The signature of every back end; `selective_scan` documents and checks the arguments."""
     dtype = x.dtype
@@ -40,6 +41,8 @@ def scan(
         if reset is not None:
             h = mx.where(reset[:, k, None, None], 0, h)
         decay, gain = discretize(step[:, k, :, None], A)
+        if euler:
+            gain = step[:, k, :, None]
         h = decay * h + gain * B[:, k, None, :] * x[:, k, :, None]
         outputs.append((h * C[:, k, None, :]).sum(axis=-1))
     y = mx.stack(outputs, axis=1)

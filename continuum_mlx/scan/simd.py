@@ -1,7 +1,10 @@
-"""A vector of float32 lanes for Numba.
+"""Vectors of float32 lanes for Numba.
 
-LLVM maps it to AVX-512, AVX2 or NEON registers. Spelling the vectors out means that the kernels
+LLVM maps them to AVX-512, AVX2 or NEON registers. Spelling the vectors out means that the kernels
 never depend on the auto-vectoriser, which gives up in silence.
+
+A vector has LANES lanes, and a block is MODES vectors side by side. One operation on a block is
+several independent instructions, which keep the multipliers busy while each result is awaited.
 """
 
 import operator
@@ -12,26 +15,33 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16  # one cache line
+# Without AVX-512 one vector already takes several registers, and more would not fit.
+MODES = 4 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 1
+BLOCK = MODES * LANES
+FOLDED = LANES // MODES  # the lanes that `fold` leaves of each vector
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT, LANES)
 SUFFIX = f"v{LANES}f32"
 FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
 
 
-class VectorType(types.Type):
-    pass
+class Lanes(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"float32x{count}")
 
 
-vector = VectorType(f"float32x{LANES}")
+vector, block = Lanes(LANES), Lanes(BLOCK)
 
 
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, FLOATS)
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Lanes) -> None:
+        super().__init__(manager, numba_type, ir.VectorType(FLOAT, numba_type.count))
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -39,44 +49,64 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _spread(builder: Any, scalar: Any) -> Any:
-    blank = ir.VectorType(scalar.type, LANES)(ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(blank, scalar, INT(0)), blank, INTS(None))
+def _pick(builder: Any, value: Any, lanes: Any) -> Any:
+    lanes = list(lanes)
+    return builder.shuffle_vector(value, value, ir.VectorType(INT, len(lanes))(lanes))
 
 
-def _lanewise(emit: Callable[..., Any]) -> Any:
-    """A function of vectors, in which a number stands for a vector full of it."""
+def _spread(builder: Any, scalar: Any, count: int = LANES) -> Any:
+    alone = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INT(0))
+    return _pick(builder, alone, [0] * count)
+
+
+def _lanewise(emit: Callable[..., Any], fewest: int = LANES) -> Any:
+    """A function of lanes. A number, or a vector beside a block, is repeated to fill them."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count = signature.return_type.count
         operands = [
-            value
-            if kind == vector
-            else _spread(builder, context.cast(builder, value, kind, types.float32))
+            _pick(builder, value, (lane % kind.count for lane in range(count)))
+            if isinstance(kind, Lanes)
+            else _spread(builder, context.cast(builder, value, kind, types.float32), count)
             for value, kind in zip(
                 cgutils.unpack_tuple(builder, args[0]), signature.args[0], strict=True
             )
         ]
         return emit(builder, *operands)
 
-    return intrinsic(lambda _, *args: (vector(types.StarArgTuple(args)), codegen))
+    def typed(_: Any, *args: Any) -> Any:
+        count = max([fewest, *(kind.count for kind in args if isinstance(kind, Lanes))])
+        return Lanes(count)(types.StarArgTuple(args)), codegen
+
+    return intrinsic(typed)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    return lambda builder, *v: _call(builder, f"llvm.{name}.v{v[0].type.count}f32", v[0].type, *v)
+
+
+def _as_exponent(builder: Any, value: Any) -> Any:
+    bits = ir.VectorType(INT, value.type.count)
+    return builder.bitcast(builder.shl(builder.bitcast(value, bits), bits(23)), value.type)
 
 
 splat = _lanewise(lambda _, a: a)
-fma = _lanewise(lambda builder, *abc: _call(builder, f"llvm.fmuladd.{SUFFIX}", FLOATS, *abc))
-magnitude = _lanewise(lambda builder, a: _call(builder, f"llvm.fabs.{SUFFIX}", FLOATS, a))
+splat_block = _lanewise(lambda _, a: a, BLOCK)
+fma = _lanewise(_llvm("fmuladd"))
+magnitude = _lanewise(_llvm("fabs"))
 # if_less(a, b, x, y) is x where a < b, and y elsewhere, NaN included.
 if_less = _lanewise(
     lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered("<", a, b), x, y)
 )
 # Moves the low 8 bits of each lane to where a float keeps its exponent.
-low_bits_as_exponent = _lanewise(
-    lambda builder, a: builder.bitcast(builder.shl(builder.bitcast(a, INTS), INTS(23)), FLOATS)
-)
+low_bits_as_exponent = _lanewise(_as_exponent)
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
     apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+    overload(symbol)(
+        lambda a, b: (lambda a, b: apply(a, b)) if Lanes in (type(a), type(b)) else None
+    )
 
 
 _define_operator(operator.add, "fadd")
@@ -97,6 +127,40 @@ def total(_: Any, value: Any) -> Any:
     return types.float32(value), codegen
 
 
+@intrinsic
+def add_products(_: Any, a: Any, b: Any, start: Any) -> Any:
+    """A vector: `start` plus the products of two blocks' vectors."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = args[2]
+        for first in range(0, BLOCK, LANES):
+            pair = (_pick(builder, value, range(first, first + LANES)) for value in args[:2])
+            result = _llvm("fmuladd")(builder, *pair, result)
+        return result
+
+    return vector(block, block, vector), codegen
+
+
+def _add_halves(builder: Any, value: Any, run: int) -> Any:
+    """Halve each `run` of lanes by adding its halves, until one vector is left."""
+    while value.type.count > LANES:
+        low = [lane for lane in range(value.type.count) if lane % run < run // 2]
+        run //= 2
+        high = [lane + run for lane in low]
+        value = builder.fadd(_pick(builder, value, low), _pick(builder, value, high))
+    return value
+
+
+@intrinsic
+def fold(_: Any, value: Any) -> Any:
+    """A block in one vector: each of its vectors is summed down to FOLDED lanes."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _add_halves(builder, args[0], LANES)
+
+    return vector(block), codegen
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
     """The address of array[index], and how many elements its last axis has from there on."""
     array_type, index_type = signature.args[:2]
@@ -115,20 +179,48 @@ def _first_lanes(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", lanes, _spread(builder, builder.trunc(count, INT)))
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """LANES values along the last axis, which must have that many from `index` on."""
+def _loader(count: int, result: Lanes, finish: Callable[..., Any] = lambda _, v: v) -> Any:
+    """Reads `count` values along the last axis, which must have that many from `index` on."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args)[0], align=4)
+        pointer = _address(context, builder, signature, args)[0]
+        pointer = builder.bitcast(pointer, ir.VectorType(FLOAT, count).as_pointer())
+        return finish(builder, builder.load(pointer, align=4))
 
-    return vector(array, index), codegen
+    return intrinsic(lambda _, array, index: (result(array, index), codegen))
+
+
+load, load_block = _loader(LANES, vector), _loader(BLOCK, block)
+# Finishes what `fold` began: each lane is the sum of FOLDED values.
+load_totals = _loader(LANES * FOLDED, vector, lambda builder, v: _add_halves(builder, v, FOLDED))
+
+
+@intrinsic
+def load_each(_: Any, array: Any, index: Any) -> Any:
+    """A block whose vectors are each full of one value, from `index` on."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(
+            _address(context, builder, signature, args)[0], FLOAT.as_pointer()
+        )
+        result = ir.VectorType(FLOAT, BLOCK)(None)
+        for mode in range(MODES):
+            place = builder.gep(pointer, [INT(mode)])
+            full = _spread(builder, builder.load(place), BLOCK)
+            lanes = [lane + BLOCK * (lane // LANES == mode) for lane in range(BLOCK)]
+            result = builder.shuffle_vector(result, full, ir.VectorType(INT, BLOCK)(lanes))
+        return result
+
+    return block(array, index), codegen
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """A vector or a block."""
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args)[0], align=4)
+        pointer = _address(context, builder, signature, args)[0]
+        builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=4)
 
     return types.void(array, index, value), codegen
 

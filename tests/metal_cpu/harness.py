@@ -18,8 +18,9 @@ def executes_metal():
         yield
 
 
-def scan(*, skip=None, gate=None, reset=None, **arrays):
-    return gpu.scan(**arrays, skip=skip, gate=gate, reset=reset, platform="metal")
+def scan(*, skip=None, gate=None, reset=None, gain="exact", **arrays):
+    options = {"skip": skip, "gate": gate, "reset": reset, "euler": gain == "euler"}
+    return gpu.scan(**arrays, **options, platform="metal")
 
 
 def segments_of(steps):

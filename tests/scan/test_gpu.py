@@ -54,6 +54,10 @@ def test_every_division_of_the_states(n):
         check(oracle.make_inputs((2, 11, 5, n), extras=EXTRAS))
 
 
+def test_eulers_gain_reaches_both_scans_of_many_states():
+    check(oracle.make_inputs((2, 11, 5, 67), extras=EXTRAS) | {"gain": "euler"})
+
+
 @pytest.mark.parametrize("n", [16, 17, 35, 64])
 def test_the_divisions_that_cuda_takes_for_wide_work(monkeypatch, n):
     """The backward kernel then has fewer SIMD groups than the sweeps whose checkpoints it reads."""

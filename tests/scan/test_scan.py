@@ -1,5 +1,9 @@
 """Every back end against float64, and the guarantees of the zero-order hold."""
 
+import os
+import subprocess
+import sys
+
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -8,7 +12,7 @@ from hypothesis import strategies as st
 from oracle import assert_close, check_forward, check_gradients, make_inputs, to_numpy
 
 from continuum_mlx import selective_scan
-from continuum_mlx.scan import cpu
+from continuum_mlx.scan import cpu, simd
 
 EXTRAS = ("skip", "gate", "reset")
 OVER_TIME = ("x", "delta", "dt", "B", "C", "gate", "reset")
@@ -38,6 +42,19 @@ def test_skip_gate_and_reset(scan, length):
 def test_steps_from_a_microsecond_to_hours(scan, dt, start):
     inputs = make_inputs((2, 9, 11, 5), dt=dt)
     check(scan, inputs | {"state": inputs["state"] * start})
+
+
+@pytest.mark.parametrize("dt", [(1e-6, 1e-6), (0.01, 0.5), (1e-6, 1e4), (1e4, 1e4)])
+@pytest.mark.parametrize("start", [0, 1])
+def test_eulers_gain(scan, dt, start):
+    inputs = make_inputs((2, 9, 19, 5), dt=dt, extras=EXTRAS)
+    check(scan, inputs | {"state": inputs["state"] * start, "gain": "euler"})
+
+
+def test_eulers_gain_across_chunks_and_segments_with_padding(scan):
+    inputs = make_inputs((1, 300, 19, 5), dt=(1e-3, 0.1), extras=EXTRAS)
+    inputs["dt"][:, ::7] = 0
+    check(scan, inputs | {"reset": mx.arange(300)[None] == 77, "gain": "euler"})
 
 
 @pytest.mark.parametrize("shift", [-30, 60])
@@ -157,11 +174,24 @@ def on_cpu(**inputs):
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
-    st.tuples(st.integers(1, 4), st.integers(1, 200), st.integers(1, 70), st.integers(1, 9)),
+    st.tuples(st.integers(1, 4), st.integers(1, 200), st.integers(1, 70), st.integers(1, 20)),
     st.sets(st.sampled_from(EXTRAS)),
+    st.sampled_from(["exact", "euler"]),
 )
-def test_cpu_on_any_shape(shape, extras):
-    check(on_cpu, make_inputs(shape, extras=extras))
+def test_cpu_on_any_shape(shape, extras, gain):
+    check(on_cpu, make_inputs(shape, extras=extras) | {"gain": gain})
+
+
+@pytest.mark.skipif(simd.MODES == 1, reason="the other tests already take one mode at a time")
+def test_cpu_without_avx512():
+    """As on ARM, the kernels then take one mode at a time."""
+    code = (
+        "import test_scan as t; assert t.simd.MODES == 1; "
+        "t.check(t.on_cpu, t.make_inputs((2, 131, 37, 19), extras=t.EXTRAS))"
+    )
+    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    environment = os.environ | older | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 
 
 @pytest.mark.parametrize("shape", [(1, 70, 100, 3), (3, 70, 50, 3), (41, 5, 20, 2)])
@@ -176,11 +206,11 @@ def test_cpu_writes_large_results_straight_into_mlx():
     check(on_cpu, make_inputs((2, 130, 520, 2), extras=EXTRAS))
 
 
-def test_cpu_slow_decay_does_not_drift_over_a_million_steps():
+@pytest.mark.parametrize("gain", ["exact", "euler"])
+def test_cpu_slow_decay_does_not_drift_over_a_million_steps(gain):
     ones, dt = mx.ones((1, 1_000_000, 1)), mx.full((1, 1_000_000), 1e-6)
-    _, state = on_cpu(
-        x=ones * 0, delta=ones * 30, dt=dt, A=-ones[0, :1] / 30, B=ones, C=ones, state=ones[:, :1]
-    )
+    inputs = {"x": ones * 0, "delta": ones * 30, "dt": dt, "A": -ones[0, :1] / 30}
+    _, state = on_cpu(**inputs, B=ones, C=ones, state=ones[:, :1], gain=gain)
     assert state.item() == pytest.approx(np.exp(-1), rel=1e-4)
 
 

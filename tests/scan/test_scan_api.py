@@ -6,10 +6,10 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 import pytest
-from continuum_mlx.models import layers
 from oracle import assert_close, check_forward, make_inputs, to_numpy
 
 from continuum_mlx import ContinuumError, SSMBlock, selective_scan
+from continuum_mlx.nn import ops
 from continuum_mlx.scan import backends, gpu, host, reference
 
 SHAPE = (2, 6, 5, 3)
@@ -28,6 +28,7 @@ SHAPE = (2, 6, 5, 3)
         ({"delta": mx.ones((2, 6, 5), mx.int32)}, "delta must be float32"),
         ({"reset": mx.ones((2, 6))}, "reset must be bool"),
         ({"A": mx.zeros((5, 3))}, "A must be negative"),
+        ({"gain": "Euler"}, 'gain must be "exact" or "euler"'),
         ({"backend": "tpu"}, "unknown back end 'tpu'"),
     ],
 )
@@ -183,7 +184,7 @@ def forward_over_reverse(f, x, v):
 
 @pytest.mark.parametrize("derivative", [forward_mode, reverse_over_reverse, forward_over_reverse])
 def test_other_derivatives_are_right_or_refused(derivative, scan, monkeypatch):
-    monkeypatch.setattr(layers, "WORTH_A_DETOUR", 1)
+    monkeypatch.setattr(ops, "WORTH_A_DETOUR", 1)
     mx.random.seed(0)
     block, (x, v) = SSMBlock(8, n=2, **scan.keywords), mx.random.normal((2, 1, 5, 8))
 
