@@ -20,10 +20,15 @@ def _change(values: np.ndarray) -> np.ndarray:
 
 
 class Features(ABC):
-    """A recording is cleaned, varied in training, resampled, and then described."""
+    """A recording is cleaned, thinned in training, filled, varied in training, resampled,
+    and then described."""
 
     def cleaned(self, frames: np.ndarray, times: np.ndarray) -> np.ndarray:
         return frames.astype(np.float32)
+
+    def filled(self, frames: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """With no missing value."""
+        return frames
 
     @abstractmethod
     def varied(self, frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -42,7 +47,7 @@ class Features(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """A whole recording, cleaned and resampled, and its new times."""
         grid = np.arange(times[0], times[-1] + interval / 2, interval)
-        return resampled(self.cleaned(frames, times), times, grid), grid
+        return resampled(self.filled(self.cleaned(frames, times), times), times, grid), grid
 
 
 class Inertial(Features):
@@ -79,25 +84,27 @@ class Thermal(Features):
 
 
 class Poses(Features):
-    """Of two animals. A cleaned point is its x, its y, and whether it was missing."""
+    """Of two animals. A filled point is its x, its y, whether it was missing, and the frame's gap."""
 
-    def cleaned(self, frames: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def filled(self, frames: np.ndarray, times: np.ndarray) -> np.ndarray:
         points = frames.reshape(len(frames), -1, 2).astype(np.float32)
         missing = np.isnan(points).any(axis=2)
         for point, seen in enumerate(~missing.T):
             known = points[seen, point]
             points[:, point] = resampled(known, times[seen], times) if seen.any() else 0
-        return np.dstack([points, missing])
+        gaps = np.log(np.gradient(times) if len(times) > 1 else np.ones(1), dtype=np.float32)
+        return np.dstack([points, missing, np.broadcast_to(gaps[:, None] / 2 + 1, missing.shape)])
 
     def varied(self, frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        scale = np.float32([*[rng.uniform(0.8, 1.25)] * 2, 1])
+        scale = np.float32([*[rng.uniform(0.8, 1.25)] * 2, 1, 1])
         return np.roll(frames, rng.integers(2) * frames.shape[1] // 2, axis=1) * scale
 
     def described(self, frames: np.ndarray) -> np.ndarray:
         points = frames[..., 0] + 1j * frames[..., 1]
         first, second = np.triu_indices(points.shape[1], 1)
         distances = np.log(np.abs(points[:, first] - points[:, second]) + 20)
-        return np.hstack([distances, np.log1p(np.abs(_change(points))), frames[..., 2]])
+        speeds = np.log1p(np.abs(_change(points)))
+        return np.hstack([distances, speeds, frames[..., 2], frames[:, :1, 3]])
 
     def signals(self, frames: np.ndarray) -> np.ndarray:
         return self.described(frames)

@@ -97,7 +97,8 @@ class Peer:
             grid = start + np.arange(round(STRETCH / self.interval)) * self.interval
             first, last = held_indices(times, grid[[0, -1]])
             kept = first + thinned(min(last + 2, len(times)) - first, most, rng)
-            frames = resampled(self.features.varied(cleaned[number][kept], rng), times[kept], grid)
+            filled = self.features.filled(cleaned[number][kept], times[kept])
+            frames = resampled(self.features.varied(filled, rng), times[kept], grid)
             ticks = grid[:: self.stride]
             true = recordings[number].classes[held_indices(times, ticks + self.interval / 2)]
             inside = (ticks >= times[0]) & (ticks <= times[-1])

@@ -35,7 +35,7 @@ class _Due:
     times: list[float]
     weight: float  # the seconds that it answers for
     lasting: bool  # whether it stays in the answer; if not, the next one takes its place
-    number: int  # of its last frame in the recording
+    number: int  # of the frame with which it fell due
 
 
 class WindowReader:
@@ -85,13 +85,13 @@ class WindowReader:
 
     def _schedule(self, frame: np.ndarray, t: float) -> None:
         gap = t - self._times[-1] if self._times else 0
+        self._count += 1
         if gap > self._length:  # nothing is known of the pause, and no window spans it
             if self._times[-1] > self._covered_until or not self._lasting + len(self._due):
                 self._queue(lasting=True)
             self._frames, self._times, self._covered_until, gap = [], [], t, 0
         self._frames.append(frame)
         self._times.append(t)
-        self._count += 1
         if self._opening is not None and t <= self._longest:
             self._opening.append(frame)
             self._opening_times.append(t)

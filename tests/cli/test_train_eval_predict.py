@@ -105,7 +105,8 @@ def test_a_track_with_other_columns_is_refused(trained, tmp_path, cli):
 def test_videos_of_mixed_sizes_and_lengths(arm, tmp_path, cli):
     rng, lines = np.random.default_rng(0), ["clip,speed [px/s]"]
     for i, (length, side) in enumerate([(9, 32), (14, 48), (11, 32)]):
-        pictures = rng.integers(0, 255, (length, side, 2 * side, 3), np.uint8)
+        blocks = rng.integers(60, 200, (length, 2, 4, 3), np.uint8)
+        pictures = blocks.repeat(side // 2, axis=1).repeat(side // 2, axis=2)
         write_video(tmp_path / f"{i}.mp4", np.arange(length) / 10, pictures)
         lines.append(f"{i}.mp4,{i}")
     manifest, run = tmp_path / "clips.csv", tmp_path / "run"
@@ -303,7 +304,9 @@ def test_resuming_goes_by_the_clips_content(tmp_path, cli):
 
 
 def test_train_says_how_it_took_each_column_and_when_it_learned_nothing(tmp_path, cli):
-    manifest = write_tracks(tmp_path, [np.arange(9) / 10] * 30)
+    manifest = write_tracks(tmp_path, [np.arange(9) / 10] * 100)
+    for track in tmp_path.glob("*[0-9].csv"):  # so that no track shows its label
+        track.write_text("time [s],x\n0,0\n0.1,1\n0.2,3\n")
     printed = cli("train", "--data", manifest, "--out", tmp_path / "run", *QUICK).err
     assert "speed [m/s]: a label" in printed and "x: a feature" in printed
     assert "does not clearly beat a constant answer for speed" in printed
@@ -331,10 +334,10 @@ def test_eval_says_which_label_it_could_not_score(trained, tracks, cli):
 
 
 def test_a_long_clip_gets_the_mean_of_its_windows_and_says_so(trained, tmp_path, cli):
-    times = np.arange(121) / 10
-    speeds = np.where(times < 6, 2, 4)
-    # To and fro, so that the point stays where the training tracks were.
-    place = np.cumsum(speeds * np.where(times // 1.5 % 2, -0.1, 0.1))
+    # Four runs with pauses between them, each starting where the training tracks did.
+    steps = np.arange(16) / 10
+    times = np.concatenate([steps + 4 * k for k in range(4)])
+    place = np.concatenate([speed * steps for speed in (2, -2, 4, -4)])
     path, plot = tmp_path / "long.csv", tmp_path / "trace.png"
     np.savetxt(path, np.c_[times, place], "%.3f", ",", header="time [s],x", comments="")
     printed = cli("predict", trained, path, "--plot", plot).out

@@ -208,7 +208,7 @@ def test_frames_may_come_in_any_usual_form():
         (lambda f, t: (f[:0], t[:0]), "shape"),
         (lambda f, t: (f, mx.array(t + 1.8e9)), "float32"),
         (lambda f, t: (f, t * 1e18), "in seconds"),
-        (lambda f, t: (f * 255, t), "floats in 0..1"),
+        (lambda f, t: (f * 255, t), "must lie in 0..1"),
         (lambda f, t: (f[:, 0, 0], t), "expected pictures"),
     ],
 )
