@@ -46,8 +46,9 @@ def open_clip(path: str | Path, args: argparse.Namespace) -> "Clip":
         replace_clock=args.replace_clock,
     )
     if args.time_scale is None and clip.time_scale != 1:
+        captured = (clip.video or clip).capture_fps
         print(
-            f"{path} was captured at {(clip.video or clip).capture_fps:g} fps, so its times are multiplied by "
+            f"{path} was captured at {captured:g} fps, so its times are multiplied by "
             f"{clip.time_scale:.4g}. --time-scale 1 keeps the file's own clock.",
             file=sys.stderr,
         )

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from continuum_mlx.footage.clip import TEXT_SUFFIXES, check_positive
+    from continuum_mlx.footage.clip import TEXT_SUFFIXES, check_positive, holds_poses
     from continuum_mlx.footage.clock_report import describe_clock, plot_clock
     from continuum_mlx.footage.manifests.manifest import is_manifest
     from continuum_mlx.footage.slow_motion import physical_time_scale
@@ -52,6 +52,9 @@ def run(args: argparse.Namespace) -> None:
     ):
         timestamps = read_timestamps(args.clip, args.time_unit) * args.time_scale
         report = describe_clock(timestamps)
+    elif own_clock and holds_poses(args.clip):
+        _inspect_without_a_clock(args)
+        return
     else:
         clip = open_clip(args.clip, args)
         timestamps = clip.timestamps
@@ -95,6 +98,21 @@ def _poses(clip: "Clip") -> dict[str, Any]:
     return {"tracker": clip.tracker or None, "animals": animals, "missing": float(np.mean(shares))}
 
 
+def _inspect_without_a_clock(args: argparse.Namespace) -> None:
+    """A tracker's file says what it holds even before it has a clock."""
+    from continuum_mlx.footage.clip import read_clip
+
+    if args.plot:
+        raise ContinuumError(f"{args.clip} has no clock to plot. Give --fps or --timestamps")
+    clip = read_clip(args.clip, fps=1)  # no time is shown
+    report = {"frames": len(clip), "features": clip.frame_shape[0]} | _poses(clip)
+    if args.json:
+        print(json.dumps(report | {"feature_names": clip.feature_names}))
+        return
+    clock = ("clock", "none; other commands need --fps or --timestamps")
+    _print(args.clip, [("frames", str(len(clip))), *_pose_lines(report), clock], [])
+
+
 def _inspect_manifest(args: argparse.Namespace) -> None:
     from continuum_mlx.footage.manifests.manifest import read_manifest
 
@@ -103,7 +121,7 @@ def _inspect_manifest(args: argparse.Namespace) -> None:
     manifest = read_manifest(args.clip)
     groups = {row.group for row in manifest.rows} - {""}
     counts = {
-        "rows": len(manifest.rows),
+        "rows": len(manifest.coded or manifest.rows),
         "clips": len(manifest.rows_by_file),
         "groups": len(groups),
     }

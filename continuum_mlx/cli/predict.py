@@ -23,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--window", type=positive, metavar="SECONDS", help="give a trace over windows this long")
     add("--hop", type=positive, metavar="SECONDS", help="between windows (default: half of one)")
     add("--plot", type=plot_file, metavar="FILE", help="draw the answers over time")
+    add("--boris", type=Path, metavar="FILE", help="write a timeline's bouts as a .boris project")
+    add("--overlay", type=Path, metavar="FILE", help="write the video with the answers on it")
     add_clip_options(parser)
 
 
@@ -32,6 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from continuum_mlx.inference.loading import load
     from continuum_mlx.inference.timeline import TimelineModel
 
+    _check_outputs(args)
     model, failures = load(args.run), []
     note_if_unfinished(args.run)
     printer = (
@@ -51,6 +54,20 @@ def run(args: argparse.Namespace) -> None:
     printer.finish()
     if failures:
         raise ContinuumError("\n       ".join(failures))
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    """Before any work, so that none is lost."""
+    if args.boris:
+        from continuum_mlx.footage.boris import check_boris_path
+
+        check_boris_path(args.boris)
+    if args.overlay:
+        from continuum_mlx.footage.captions import check_captioned_path
+
+        if len(args.clips) > 1:
+            raise ContinuumError("--overlay writes one video, so give one clip")
+        check_captioned_path(args.overlay)
 
 
 @contextmanager

@@ -8,9 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from continuum_mlx.cli.output import RULES, write_csv
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.windows import sliding_windows
+from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.clip import Clip
 from continuum_mlx.inference.model import Model
 from continuum_mlx.plotting import figure_at
@@ -21,6 +24,10 @@ PLACE = (Label("clip"), Label("start", "s"), Label("end", "s"))
 
 class ClipPrinter:
     def __init__(self, model: Model, args: argparse.Namespace) -> None:
+        if args.boris:
+            raise ContinuumError(
+                f"--boris writes bouts, and {args.run} has one answer for a clip. Train a timeline"
+            )
         args.window = args.window or (model.config.scales.duration if args.hop else None)
         self._model, self._args, self._rows, self._traces = model, args, list[Row](), list[Row]()
 
@@ -28,13 +35,15 @@ class ClipPrinter:
         model, args = self._model, self._args
         found = _windows(model, clip, args) if args.window else [_whole(model, clip, args)]
         self._rows += found
-        if args.plot:
+        if args.plot or args.overlay:
             self._traces += found if args.window else _windows(model, clip, args)
+        if args.overlay:
+            _overlay(self._traces, model.labels, clip, args.overlay)
 
     def finish(self) -> None:
         if self._rows:
             _print(self._rows, self._model.labels, self._args)
-        if self._traces:
+        if self._traces and self._args.plot:
             _plot(self._traces, self._model.labels, self._args.plot)
 
 
@@ -115,6 +124,17 @@ def _worded(label: Label, answer: Row, details: bool) -> str:
     if details and answer["low"] is None:
         return f"{text} (this run has no interval)"
     return f"{text} (90%: {answer['low']:.4g} to {answer['high']:.4g})" if details else text
+
+
+def _overlay(rows: list[Row], labels: Sequence[Label], clip: Clip, path: Path) -> None:
+    """Each frame gets the answers of the window whose middle is nearest."""
+    from continuum_mlx.footage.captions import pictures_of, write_captioned_video
+
+    video = pictures_of(clip)
+    texts = [", ".join(_worded(x, row[x.name], details=False) for x in labels) for row in rows]
+    middles = [(row["start"] + row["end"]) / 2 for row in rows]
+    nearest = np.interp(video.timestamps, middles, np.arange(len(rows))).round().astype(int)
+    write_captioned_video(path, video, [texts[index] for index in nearest])
 
 
 def _plot(rows: list[Row], labels: Sequence[Label], path: Path) -> None:

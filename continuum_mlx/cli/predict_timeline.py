@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections import Counter
 from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
@@ -11,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from continuum_mlx.cli.output import write_csv
-from continuum_mlx.data.labels import Label
+from continuum_mlx.data.labels import YES_OR_NO, Label
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.ethograms import plot_timelines
+from continuum_mlx.footage import boris
 from continuum_mlx.footage.clip import Clip
 from continuum_mlx.inference.timeline import Bout, Timeline, TimelineModel
 
@@ -34,9 +36,18 @@ class TimelinePrinter:
             )
         self._model, self._args, self._found = model, args, list[Found]()
         self._numbers = [label for label in model.labels if not label.classes]
+        self._observations: list[tuple[Path, dict[str, Any]]] = []
 
     def add(self, clip: Clip) -> None:
-        self._found.append(Found(clip.path, self._model.timeline(clip)))
+        line = self._model.timeline(clip)
+        self._found.append(Found(clip.path, line))
+        if self._args.boris:
+            self._observations.append((clip.path, boris.observation(clip, self._states(line))))
+        if self._args.overlay:
+            from continuum_mlx.footage.captions import pictures_of, write_captioned_video
+
+            video = pictures_of(clip)
+            write_captioned_video(self._args.overlay, video, self._captions(line, video.timestamps))
 
     def finish(self) -> None:
         if not self._found:
@@ -61,6 +72,43 @@ class TimelinePrinter:
         if self._args.plot:
             named = [(str(path), line) for path, line in self._found]
             plot_timelines(named, self._model.labels, self._args.plot)
+        if self._observations:
+            boris.write_boris(self._args.boris, self._observations)
+
+    def _states(self, line: Timeline) -> list[boris.State]:
+        """The bouts in which something happens, each under a name that stands alone."""
+        labels, idle = self._model.labels, (self._model.run.recipe.between or "").casefold()
+        flags = {label.name for label in labels if label.classes == YES_OR_NO}
+        uses = Counter(word for label in labels for word in label.classes)
+        states = []
+        for bout in line.bouts:
+            if bout.label in flags:
+                code = bout.label if bout.value == "yes" else ""
+            else:
+                code = bout.value if uses[bout.value] == 1 else f"{bout.label} {bout.value}"
+            if code and bout.value.casefold() != idle:
+                states.append(boris.State(code, bout.start, bout.end))
+        return states
+
+    def _captions(self, line: Timeline, times: np.ndarray) -> list[str]:
+        """What happens at each of `times`. A long gap in a track has no caption."""
+
+        def during(start: float, end: float) -> range:
+            side: Any = "right" if end == line.times[-1] else "left"
+            return range(times.searchsorted(start), times.searchsorted(end, side))
+
+        words: list[list[str]] = [[] for _ in times]
+        for code, start, end in self._states(line):
+            for frame in during(start, end):
+                words[frame].append(code)
+        for bout in line.bouts:
+            for frame in during(bout.start, bout.end):
+                words[frame] = words[frame] or [self._model.run.recipe.between or "none"]
+        for label in self._numbers:
+            values = np.interp(times, line.times, line.labels[label.name])
+            for own, value in zip(words, values, strict=True):
+                own.append(f"{label.name} {value:.3g} {label.unit}".rstrip())
+        return [", ".join(own) for own in words]
 
     def _shown(self, bouts: list[Bout]) -> list[Bout]:
         """Of behaviours that overlap, only where they happen."""

@@ -2,10 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from continuum_mlx.data.resample import usual_interval
 from continuum_mlx.errors import ContinuumError
@@ -19,15 +21,12 @@ DESCRIPTION = "Predicted by continuum-mlx"
 CHECKSUM = "continuum_mlx_checksum"  # shows whether a project is still as it was written
 
 
-class Bout(Protocol):
-    @property
-    def label(self) -> str: ...
-    @property
-    def value(self) -> object: ...
-    @property
-    def start(self) -> float: ...
-    @property
-    def end(self) -> float: ...
+class State(NamedTuple):
+    """A behaviour that lasts, in seconds on a clip's clock."""
+
+    code: str
+    start: float
+    end: float
 
 
 def check_boris_path(path: Path) -> None:
@@ -45,34 +44,23 @@ def check_boris_path(path: Path) -> None:
         raise ContinuumError(f"{path} exists, and may hold a person's coding. Choose another name")
 
 
-def write_boris(path: Path, bouts: Iterable[Bout], media: Clip) -> None:
-    """One observation of the clip's video or, where that is not known, one without media."""
+def write_boris(path: Path, clips: Sequence[tuple[Path, dict[str, Any]]]) -> None:
+    """A project with these clips' observations, each named after its clip."""
     check_boris_path(path)
-    events = _events(bouts, media.time_scale)
-    name = (media.video or media).path.stem
-    date = datetime.now().isoformat(timespec="seconds")
-    observation = {
-        "type": "LIVE",
-        "file": {player: [] for player in PLAYERS},
-        "date": date,
-        "description": DESCRIPTION,
-        "time offset": 0.0,
-        "observation time interval": [0, 0],
-        "independent_variables": {},
-        "events": events,
-    }
-    if media.video:
-        observation |= _media_fields(media.video)
-    codes = sorted({event[2] for event in events})
+    stems = [clip.stem for clip, _ in clips]
+    names = stems if len(set(stems)) == len(stems) else [str(clip) for clip, _ in clips]
+    codes = sorted({event[2] for _, found in clips for event in found["events"]})
     project = {
         "project_format_version": PROJECT_FORMAT,
-        "project_name": name,
-        "project_date": date,
+        "project_name": path.stem,
+        "project_date": _now(),
         "project_description": DESCRIPTION,
         "time_format": "hh:mm:ss",
         "subjects_conf": {},
         "behaviors_conf": {str(number): _behaviour(code) for number, code in enumerate(codes)},
-        "observations": {f"{name} (predicted)": observation},
+        "observations": {
+            f"{name} (predicted)": found for name, (_, found) in zip(names, clips, strict=True)
+        },
         "behavioral_categories": [],
         "behavioral_categories_config": {},
         "independent_variables": {},
@@ -83,13 +71,30 @@ def write_boris(path: Path, bouts: Iterable[Bout], media: Clip) -> None:
     write_text(path, json.dumps(project | {CHECKSUM: digest(project)}))
 
 
-def _events(bouts: Iterable[Bout], time_scale: float) -> list[list[Any]]:
+def observation(clip: Clip, states: Iterable[State]) -> dict[str, Any]:
+    """An observation of the clip's video or, where that is not known, one without media."""
+    return {
+        "type": "LIVE",
+        "file": {player: [] for player in PLAYERS},
+        "date": _now(),
+        "description": DESCRIPTION,
+        "time offset": 0.0,
+        "observation time interval": [0, 0],
+        "independent_variables": {},
+        "events": _events(clip, states),
+    } | (_media_fields(clip.video) if clip.video else {})
+
+
+def _now() -> str:
+    return datetime.now().isoformat(timespec="seconds")
+
+
+def _events(clip: Clip, states: Iterable[State]) -> list[list[Any]]:
     """BORIS pairs a behaviour's events in their order, so bouts of one behaviour may not touch."""
-    spans = defaultdict(list)
-    for bout in bouts:
-        if (value := str(bout.value)) not in ("no", "none"):
-            start, end = (round(float(t) / time_scale * 1000) for t in (bout.start, bout.end))
-            spans[bout.label if value == "yes" else value].append((start, max(end, start + 1)))
+    spans, played = defaultdict(list), clip.playback_times * 1000
+    for code, *times in states:
+        start, end = map(round, np.interp(times, clip.timestamps, played).tolist())
+        spans[code].append((start, max(end, start + 1)))
     events = []
     for code, milliseconds in spans.items():
         edges: list[int] = []
@@ -103,11 +108,11 @@ def _events(bouts: Iterable[Bout], time_scale: float) -> list[list[Any]]:
 
 
 def _media_fields(video: Clip) -> dict[str, Any]:
-    file, times = str(video.path.resolve()), video.timestamps / video.time_scale
+    file, times = str(video.path.resolve()), video.playback_times
     length = float(times[-1] + usual_interval(times))
     facts = {
         "length": length,
-        "fps": video.stated_fps or len(times) / (length or 1),
+        "fps": float(video.stated_fps or len(times) / (length or 1)),
         "frames": len(times),
         "hasVideo": True,
         "hasAudio": False,

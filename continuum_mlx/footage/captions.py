@@ -1,6 +1,7 @@
 """Writes a video again with a caption on each frame."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache, partial
 from pathlib import Path
@@ -18,23 +19,42 @@ from continuum_mlx.footage.clip import Clip
 
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}  # these keep each frame's time
 TICKS_A_SECOND = 90_000
+COMMENT = "Captioned by continuum-mlx"  # shows that a video may be replaced
 SMALLEST_WIDTH = 320  # smaller pictures are enlarged, so that a caption fits
 
 
-def check_captioned_path(path: Path, video: Clip) -> None:
-    if len(video.frame_shape) != 3:
-        raise ContinuumError(
-            f"{video.path} holds no pictures. Give the video that was tracked as --timestamps"
-        )
-    if path.exists() and path.samefile(video.path):
-        raise ContinuumError(f"the captioned video would overwrite {video.path}")
+def check_captioned_path(path: Path) -> None:
+    """Only a video that was written here is replaced, as any other may be a recording."""
     if path.suffix.lower() not in CONTAINERS:
         raise ContinuumError(f"{path} must end in one of {', '.join(CONTAINERS)}")
+    if not path.exists():
+        return
+    with (
+        suppress(av.FFmpegError, OSError, ValueError),
+        path.open("rb") as file,
+        av.open(file, "r", CONTAINERS[path.suffix.lower()]) as container,
+    ):
+        if COMMENT in container.metadata.values():
+            return
+    raise ContinuumError(f"{path} exists, and is no overlay. Choose another name")
+
+
+def pictures_of(clip: Clip) -> Clip:
+    """The clip itself, or the video that a track was tracked on."""
+    video = clip.video or clip
+    if len(video.frame_shape) != 3:
+        raise ContinuumError(
+            f"{clip.path} holds no pictures for --overlay. Give the video that was tracked as "
+            "--timestamps"
+        )
+    return video
 
 
 def write_captioned_video(path: Path, video: Clip, captions: Sequence[str]) -> None:
     """H.264 without sound, with one caption a frame. Frames keep the times of the clip's file."""
-    check_captioned_path(path, video)
+    check_captioned_path(path)
+    if path.exists() and path.samefile(video.path):
+        raise ContinuumError(f"the overlay would overwrite {video.path}")
     if len(captions) != len(video):
         raise ContinuumError(
             f"{video.path} has {len(video)} frames, but there are {len(captions)} captions"
@@ -48,13 +68,15 @@ def write_captioned_video(path: Path, video: Clip, captions: Sequence[str]) -> N
             atomic_path(path) as scratch,
             av.open(scratch, "w", CONTAINERS[path.suffix.lower()]) as container,
         ):
+            container.metadata["comment"] = COMMENT
             # Without B-frames the packets keep the frames' order, so each gets its length.
             options = {"crf": "20", "preset": "veryfast", "bf": "0"}
             rate = Fraction(TICKS_A_SECOND, int(lengths[-1])).limit_denominator(1001)
             stream = container.add_stream("libx264", rate or 1, options)
             assert isinstance(stream, av.VideoStream)
-            stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
-            stream.time_base = stream.codec_context.time_base = Fraction(1, TICKS_A_SECOND)
+            codec = stream.codec_context
+            codec.height, codec.width, codec.pix_fmt = height, width, "yuv420p"
+            stream.time_base = codec.time_base = Fraction(1, TICKS_A_SECOND)
             length_at = dict(zip(ticks.tolist(), lengths.tolist(), strict=True))
 
             def encode(frame: av.VideoFrame | None) -> None:
@@ -69,7 +91,7 @@ def write_captioned_video(path: Path, video: Clip, captions: Sequence[str]) -> N
                     box = label(caption)
                     canvas[: box.shape[0], : box.shape[1]] = box
                 frame = av.VideoFrame.from_ndarray(canvas, "rgb24")
-                frame.pts, frame.time_base = tick, stream.codec_context.time_base
+                frame.pts, frame.time_base = tick, codec.time_base
                 encode(frame)
             encode(None)
     except av.FFmpegError as error:

@@ -42,6 +42,7 @@ class Clip:
         feature_names: a track's columns.
         points: for each animal, for each of its points, the indices of its coordinates.
         tracker: the pose tracker that wrote the file, or "".
+        has_logged_times: whether its clock is a list of times, not a rate or a video's clock.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Clip:
         times: np.ndarray,
         time_scale: float,
         clock: "Clip | None" = None,
+        has_logged_times: bool = False,
     ) -> None:
         self.path = path
         self.timestamps = times * time_scale
@@ -65,6 +67,7 @@ class Clip:
         self.roles = source.roles
         self.tracker = source.tracker
         self.may_end_early = source.may_end_early
+        self.has_logged_times = has_logged_times
         self.in_memory = isinstance(source, VectorSource)
         self._source, self._clock = source, clock
 
@@ -84,6 +87,17 @@ class Clip:
     def video(self) -> "Clip | None":
         """Itself if it is a video, or else the video that gave it its clock, if one did."""
         return self if self._source.is_video else self._clock
+
+    @property
+    def frame_numbers(self) -> np.ndarray:
+        """Each frame's number in its video. A tracker's file may leave frames out."""
+        return self._source.numbers
+
+    @property
+    def playback_times(self) -> np.ndarray:
+        """When a player shows each frame: the seconds before any scaling or new timestamps."""
+        own = self._source.clock(None) if self._source.is_video else None
+        return self.timestamps / self.time_scale if own is None or not own[-1] else own
 
     @property
     def bits(self) -> int:
@@ -228,7 +242,7 @@ def read_clip(
             f"{path} {'is cut short and ' if source.cut_short else ''}has {source.count} frames, "
             f"but there are {len(times)} timestamps{origin}"
         )
-    clip = Clip(path, source, times, time_scale or 1.0, video)
+    clip = Clip(path, source, times, time_scale or 1.0, video, fps is None and video is None)
     if clip.cut_short:
         message = (
             f"{path} is truncated: only its first {len(clip)} frames "
@@ -236,6 +250,15 @@ def read_clip(
         )
         warnings.warn(message, FootageWarning, stacklevel=2)
     return clip
+
+
+def holds_poses(path: Path) -> bool:
+    """Whether this would be read as a pose tracker's file."""
+    if path.suffix.lower() not in TEXT_SUFFIXES:
+        return path.suffix.lower() in HDF5_SUFFIXES
+    from continuum_mlx.footage.poses.formats import pose_headings
+
+    return pose_headings(path) is not None
 
 
 def check_positive(name: str, value: float | None) -> None:

@@ -1,4 +1,4 @@
-"""Spreads the reading and writing of images over the cores."""
+"""Spreads the reading and writing of images and tables over the cores."""
 
 import os
 from collections import deque
@@ -10,9 +10,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int = 8
+) -> Iterator[Result]:
     """Unlike `Executor.map`, this works only a few items ahead, so memory stays flat."""
-    workers = min(os.cpu_count() or 1, 8)
+    workers = min(os.cpu_count() or 1, most)
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:

@@ -65,8 +65,8 @@ def in_chunks(frames: Any, seconds: np.ndarray, config: ModelConfig) -> Iterator
 
     if isinstance(frames, Sized) and len(frames) != count:
         raise mismatch(len(frames))
-    if isinstance(frames, Clip) and len(frames.frame_shape) == 1 and hasattr(frames, "vectors"):
-        frames = frames.vectors(config.frames)
+    if isinstance(frames, Clip) and len(frames.frame_shape) == 1:
+        frames = frames.vectors(config.frames, copy=False)
     if isinstance(frames, mx.array) or hasattr(frames, "__array__"):
         frames = frames if isinstance(frames, mx.array | np.ndarray) else np.asarray(frames)
         for part in (slice(start, start + size) for start in range(0, count, size)):

@@ -168,3 +168,18 @@ def test_the_example_in_the_docs(tmp_path):
     assert [len(row.indices) for row in read.rows] == [2, 2, 3]
     assert read.feature_names == ("x", "y", "contact")
     assert [label.rule for label in read.labels[:2]] == ["mean", "total"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "clip,start,end,speed\n,ms,ms,m/s",
+        "clip,start,end,speed\n[-],[ms],[ms],(m/s)",
+        "clip,start_ms,end_ms,speed [m/s]\n,-,-,-",
+    ],
+)
+def test_a_row_of_units_under_the_header(manifest, tmp_path, text):
+    manifest("speed", "1")
+    (tmp_path / "m.csv").write_text(f"{text}\na.npz,2000,3000,0.5\n")
+    read = read_manifest(tmp_path / "m.csv")
+    assert (read.labels, read.rows[0].span) == ((Label("speed", "m/s"),), (2, 3))

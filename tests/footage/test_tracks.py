@@ -226,10 +226,10 @@ def test_blocks_join_up_and_keep_their_line_numbers(track, monkeypatch):
 
 def test_a_large_track_takes_less_than_twice_its_array(tmp_path, monkeypatch):
     monkeypatch.setattr(columns, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(columns, "MAX_THREADS", 2)
     rows = "".join(",".join(map(str, np.roll(X, n))) + "\n" for n in range(20))
     (tmp_path / "a.csv").write_text(",".join(f"x{n}" for n in N) + "\n" + rows * 5000)
-    import continuum_mlx.footage.sources.tracks  # noqa: F401
-
+    read_clip(tmp_path / "a.csv", fps=30)  # so that no import is weighed
     tracemalloc.start()
     clip = read_clip(tmp_path / "a.csv", fps=30)
     peak = tracemalloc.get_traced_memory()[1]
@@ -291,3 +291,16 @@ def test_any_text_gives_a_track_or_our_error(track, text, edits, fps):
         return
     assert clip.timestamps[0] == 0 and (np.diff(clip.timestamps) >= 0).all()
     assert frames(clip).shape == (len(clip), *clip.frame_shape) and not np.isinf(frames(clip)).any()
+
+
+@pytest.mark.parametrize("date", ["", "2024-03-01 "])
+def test_a_colon_before_the_milliseconds(track, date):
+    clip = track(f"time,x\n{date}16:10:59:923,1\n{date}16:11:00:023,2\n{date}16:11:00:173,4\n")
+    np.testing.assert_allclose(clip.timestamps, [0, 0.1, 0.25])
+    with pytest.raises(ContinuumError):  # a timecode's frames, at an unknown rate
+        track(f"time,x\n{date}16:10:59:23,1\n{date}16:11:00:01,2\n", fps=None)
+
+
+def test_a_file_that_is_one_huge_line_is_refused(track):
+    with pytest.raises(ContinuumError, match="a line past the limit of 16 MB"):
+        track("1" * 2**24)

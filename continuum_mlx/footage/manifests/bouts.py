@@ -7,6 +7,7 @@ import numpy as np
 
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.labels import YES_OR_NO, Label
+from continuum_mlx.data.resample import usual_interval
 from continuum_mlx.data.timelines import Labelled
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.manifests.label_columns import class_index
@@ -16,6 +17,7 @@ from continuum_mlx.footage.tables.headings import name_key
 
 ALIKE = 0.8  # of the rows; if that many are equally long, they are windows and not bouts
 OVERLAPPED = 0.5  # of a bout; less than that is a slip at its edge
+SLIP = 0.25  # seconds, the same for annotations, whose tools end a bout that another excludes
 
 
 def holds_bouts(manifest: Manifest) -> bool:
@@ -83,8 +85,13 @@ def _overlaps(manifest: Manifest, column: int) -> bool:
                 np.fmax(highest[part], value),
             )
         shared = np.append(0, (lowest < highest).cumsum())
+        usual = usual_interval(manifest.timestamps[manifest.rows[numbers[0]].clip])
+        slip = SLIP / usual if manifest.coded and usual else np.inf
         # Two neighbours may share the frame on their edge.
-        if any(shared[r.stop] - shared[r.start] > max(2, OVERLAPPED * len(r)) for r, _ in bouts):
+        if any(
+            shared[r.stop] - shared[r.start] > max(2, min(slip, OVERLAPPED * len(r)))
+            for r, _ in bouts
+        ):
             return True
     return False
 
@@ -95,11 +102,14 @@ def labelled_recordings(
     """Where rows overlap, the one that starts later counts."""
     recordings, groups, found = load_recordings(manifest, frames), {"": -1}, {}
     sources = [_source(manifest, label) for label in labels]
+    idle = [value for _, value in sources]
     for entry, (pictures, times) in recordings.items():
         if times[-1] == times[0]:
             raise ContinuumError(f"{entry.path} needs at least 2 frames at different times")
-        targets = np.tile(np.array([idle for _, idle in sources], np.float32), (len(times), 1))
+        targets = np.full((len(times), len(labels)), np.nan if manifest.coded else idle, np.float32)
         found[entry] = Labelled(pictures, times, targets)
+    for row in manifest.coded:
+        found[row.clip].targets[row.indices.start : row.indices.stop] = idle
     for number in sorted(range(len(manifest.rows)), key=lambda n: manifest.rows[n].indices.start):
         row = manifest.rows[number]
         group = groups.setdefault(name_key(row.group), len(groups))

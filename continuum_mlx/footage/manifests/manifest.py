@@ -4,30 +4,33 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
 from continuum_mlx.data.frames import FrameFormat
-from continuum_mlx.data.labels import Label
+from continuum_mlx.data.labels import YES_OR_NO, Label
 from continuum_mlx.data.points import Points
 from continuum_mlx.data.resample import HALF_A_MILLISECOND, usual_interval
 from continuum_mlx.data.split import split_rows
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.clip import Clip, read_clip
 from continuum_mlx.footage.fitting import joint_format
+from continuum_mlx.footage.manifests.annotations import BEHAVIOUR, NOTHING, bouts_on_clock
+from continuum_mlx.footage.manifests.boris_exports import Event, Export
 from continuum_mlx.footage.manifests.label_columns import LabelColumn, infer_label, match_label
 from continuum_mlx.footage.tables import cells
 from continuum_mlx.footage.tables.headings import name_key, parse_heading
 from continuum_mlx.footage.tables.roles import SETTINGS, Role, counts_frames, manifest_roles
 from continuum_mlx.footage.tables.stamps import pair_unit
-from continuum_mlx.footage.tables.table import Table, read_head, read_table
+from continuum_mlx.footage.tables.table import Table, read_head, read_table, with_units
 from continuum_mlx.footage.tables.units import check_time_unit
 
 MAX_ROWS = 2_000_000
 MAX_LISTED_ROWS = 12
+KEPT_BYTES = 2**30  # of tracks that stay in memory, so that each is parsed once
 EDGES = (Role.START, Role.END, Role.DURATION)
 
 
@@ -40,8 +43,11 @@ class ClipEntry:
     fps: float | None
     time_unit: str | None
     time_scale: float | None
+    kept: Clip | None = field(default=None, compare=False, repr=False)
 
     def open(self) -> Clip:
+        if self.kept is not None:
+            return self.kept
         return read_clip(
             self.path,
             self.timestamps,
@@ -82,6 +88,9 @@ class Manifest:
     missing_labels: tuple[str, ...] = ()  # a run's labels that it has no column for
     points: Points = ()
     between: str | None = None  # the class of the time outside its rows
+    # With annotations: the stretches that were coded. `rows` has these, and then their bouts.
+    coded: tuple[Row, ...] = ()
+    timestamps: dict[ClipEntry, np.ndarray] = field(default_factory=dict)  # of whole clips
 
     @cached_property
     def rows_by_file(self) -> dict[Path, list[int]]:
@@ -92,6 +101,11 @@ class Manifest:
 
     def check_windows(self) -> None:
         """Refuse rows that are too short to be clips of their own, as a bout may be."""
+        if self.coded:
+            raise ContinuumError(
+                f"{self.path} names annotations, which are bouts, so it needs a timeline. Leave "
+                "out --task and --arm when you train"
+            )
         problem = "the window needs at least 2 frames at different times"
         short = (row for row in self.rows if len(row.indices) < 2 or row.span[0] == row.span[1])
         _refuse_rows(self.path, {row.line: [problem] for row in short})
@@ -122,12 +136,18 @@ def read_manifest(
     """Read a manifest and open each of its clips. One error tells of all bad rows.
 
     With `labels`, a trained run's, the targets follow those: a label with no column is NaN
-    throughout, and other columns are ignored. `between` is one more class of each class label.
+    throughout, and other columns are ignored. `between` is one more class of each class label or,
+    where there are annotations, of their label.
     """
     path = Path(path)
     table = read_table(path, _names_the_clips)
     if not any(map(_names_the_clips, table.header)):
         raise ContinuumError(f"{path} is not a manifest: it has no column named 'clip'")
+    clips = next(index for index, text in enumerate(table.header) if _names_the_clips(text))
+    if table.rows and not any(map(cells.is_filled, table.rows[0])):  # dashes for "no unit"
+        table = replace(table, lines=table.lines[1:], rows=table.rows[1:])
+    elif table.rows and not cells.is_filled(table.rows[0][clips].strip("[]()")):
+        table = with_units(table)
     if not 0 < len(table.rows) <= MAX_ROWS:
         raise ContinuumError(f"{path} needs 1 to {MAX_ROWS:,} rows under its header")
     roles = manifest_roles(table, [label.name for label in labels or ()])
@@ -143,10 +163,12 @@ def read_manifest(
             durations[row] = rows[-1].span[1] - rows[-1].span[0]
         except ContinuumError as error:
             complain(row, str(error))
-    columns = _label_columns(table, roles, labels, durations, between)
-    targets = np.stack([column.targets(table, complain) for column in columns], axis=1)
+    columns = _label_columns(table, roles, labels, durations, None if reader.coded else between)
+    if not reader.coded and all(column.index is None for column in columns):
+        raise ContinuumError(_without_labels(table, roles, labels))
+    targets = np.array([c.targets(table, complain) for c in columns]).reshape(-1, len(durations)).T
     _refuse_rows(path, problems)
-    return Manifest(
+    manifest = Manifest(
         path,
         tuple(column.label for column in columns),
         targets,
@@ -157,7 +179,58 @@ def read_manifest(
         tuple(column.label.name for column in columns if column.index is None),
         points=reader.format.points,
         between=between,
+        timestamps=reader.timestamps,
     )
+    return _with_bouts(manifest, reader.bouts, labels is None) if reader.coded else manifest
+
+
+def _with_bouts(manifest: Manifest, bouts: list[tuple[Row, Event]], training: bool) -> Manifest:
+    """Add a row for each annotated bout, and the label that they give."""
+    path, between, labels = manifest.path, manifest.between or NOTHING, list(manifest.labels)
+    words = [[event.behaviour] for _, event in bouts]
+    table = Table(path, [], [f"{BEHAVIOUR} [class]"], [row.line for row, _ in bouts], words, ",")
+    if not bouts:
+        raise ContinuumError(f"{path}: its annotations hold no bout within its clips")
+    if training:
+        if BEHAVIOUR in (name_key(label.name) for label in labels):
+            raise ContinuumError(f"{path} has annotations, so rename its column {BEHAVIOUR!r}")
+        labels.append(infer_label(table, 0, np.empty(0), between).label)
+    place = len(labels) - 1 if training else _annotated_label(manifest)
+
+    def refuse(row: int, problem: str) -> None:
+        raise ContinuumError(f"{bouts[row][1].where}: {problem}")
+
+    targets = np.full((len(manifest.rows) + len(bouts), len(labels)), np.nan)
+    targets[: len(manifest.rows), : len(manifest.labels)] = manifest.targets
+    column = LabelColumn(labels[place], 0)
+    targets[len(manifest.rows) :, place] = found = column.targets(table, refuse)
+    role = f"{len(bouts):,} bouts, as {column.describe(table, found)}"
+    return replace(
+        manifest,
+        labels=tuple(labels),
+        targets=targets,
+        rows=(*manifest.rows, *(row for row, _ in bouts)),
+        roles=tuple((h, role if name_key(h) == "annotations" else r) for h, r in manifest.roles),
+        missing_labels=tuple(n for n in manifest.missing_labels if n != column.label.name),
+        between=between,
+        coded=manifest.rows,
+    )
+
+
+def _annotated_label(manifest: Manifest) -> int:
+    """Which of a run's labels the annotations give, though it may have another name."""
+    places = [
+        place
+        for place, label in enumerate(manifest.labels)
+        if label.name in manifest.missing_labels and label.classes not in ((), YES_OR_NO)
+    ]
+    places = [p for p in places if name_key(manifest.labels[p].name) == BEHAVIOUR] or places
+    if len(places) != 1:
+        raise ContinuumError(
+            f"{manifest.path} names annotations, but the model has no label {BEHAVIOUR!r}, nor "
+            "one other label whose classes they could be"
+        )
+    return places[0]
 
 
 def _names_the_clips(heading: str) -> bool:
@@ -184,13 +257,15 @@ def _label_columns(
 ) -> list[LabelColumn]:
     indices = [index for index, role in enumerate(roles) if role is Role.LABEL]
     if known is not None:
-        columns = [match_label(table, indices, label) for label in known]
-        if all(column.index is None for column in columns):
-            headings = ", ".join(label.heading for label in known)
-            raise ContinuumError(f"{table.path} has none of the model's labels: {headings}")
-        return columns
-    if filled := [index for index in indices if any(map(cells.is_filled, table.column(index)))]:
-        return [infer_label(table, index, durations, between) for index in filled]
+        return [match_label(table, indices, label) for label in known]
+    filled = [index for index in indices if any(map(cells.is_filled, table.column(index)))]
+    return [infer_label(table, index, durations, between) for index in filled]
+
+
+def _without_labels(table: Table, roles: list[Role], known: Sequence[Label] | None) -> str:
+    if known is not None:
+        headings = ", ".join(label.heading for label in known)
+        return f"{table.path} has none of the model's labels: {headings}"
     advice = "Add a column such as 'speed [px/s]' and fill it in"
     for role in (Role.GROUP, Role.DURATION, Role.IGNORED):
         if role in roles:
@@ -198,7 +273,7 @@ def _label_columns(
                 f". If {table.title(roles.index(role))!r} is one, add [class] or [number] to it"
             )
             break
-    raise ContinuumError(f"{table.path} has no labels. {advice}")
+    return f"{table.path} has no labels. {advice}"
 
 
 def _describe(
@@ -226,7 +301,8 @@ def _describe(
 class _ClipFacts:
     """What the rows need of a clip, so that its file can be closed."""
 
-    def __init__(self, clip: Clip) -> None:
+    def __init__(self, entry: ClipEntry, clip: Clip) -> None:
+        self.entry = entry
         self.times, self.frame_shape = clip.timestamps, clip.frame_shape
         self.times.flags.writeable = False
         self.cut_short = clip.cut_short
@@ -266,7 +342,13 @@ class _RowReader:
         self._clips: dict[ClipEntry, _ClipFacts | str] = {}
         self._paths: dict[str, Path] = {}
         self._first: _ClipFacts | None = None
+        self._latest: tuple[ClipEntry, Clip] | None = None
+        self._room, self._export = KEPT_BYTES, cache(Export)
         self.format = FrameFormat(())  # what its tracks have shown so far
+        self.timestamps: dict[ClipEntry, np.ndarray] = {}
+        self.bouts: list[tuple[Row, Event]] = []
+        annotations = self._columns.get("annotations")
+        self.coded = annotations is not None and any(table.column(annotations))
 
     def read(self, row: int) -> Row:
         if surplus := self._table.surplus(self._table.rows[row]):
@@ -290,7 +372,23 @@ class _RowReader:
         window = _window(clip, start or 0.0, end)
         times = clip.times[window.start : window.stop]
         line = self._table.lines[row]
-        return Row(line, entry, clip.frame_shape, window, times, start, end, text[Role.GROUP])
+        found = Row(line, clip.entry, clip.frame_shape, window, times, start, end, text[Role.GROUP])
+        if self.coded:
+            self._read_bouts(found, clip, text["annotations"])
+        return found
+
+    def _read_bouts(self, row: Row, facts: _ClipFacts, cell: str) -> None:
+        if not cell:
+            raise ContinuumError("it names no annotations, though other rows do")
+        files = [path for path in (row.clip.path, row.clip.timestamps) if path]
+        observation = self._export(self._path(cell)).observation(files)
+        clip = self._latest[1] if self._latest and self._latest[0] == row.clip else row.clip.open()
+        for bout in bouts_on_clock(observation, clip, in_part=row.end is not None):
+            own = _window(facts, bout.start, bout.end)
+            first, stop = max(own.start, row.indices.start), min(own.stop, row.indices.stop)
+            if first < stop:
+                part = replace(row, indices=range(first, stop), timestamps=facts.times[first:stop])
+                self.bouts.append((replace(part, start=bout.start, end=bout.end), bout))
 
     def _path(self, cell: str) -> Path:
         if any(ord(character) < 32 for character in cell):
@@ -344,7 +442,10 @@ class _RowReader:
 
     def _open(self, entry: ClipEntry) -> _ClipFacts:
         clip = entry.open()
-        facts = _ClipFacts(clip)
+        if clip.in_memory and (size := clip.vectors(copy=False).nbytes) <= self._room:
+            entry, self._room = replace(entry, kept=clip), self._room - size
+        facts, self._latest = _ClipFacts(entry, clip), (entry, clip)
+        self.timestamps[entry] = facts.times
         first = self._first = self._first or facts
         self.format = joint_format(self.format, clip)
         if facts.kind != first.kind:

@@ -56,8 +56,8 @@ def format_of_clips(clips: Sequence[Clip]) -> FrameFormat:
 def load_windows(manifest: Manifest, format: FrameFormat) -> Sequence[Recording]:
     """Each row's frames (length, *format.shape) and their times.
 
-    Both are read-only views. The frames lie in a memory-mapped file, however many there are, and
-    all have one type: uint8 or float32 pictures, or float32 or float64 vectors.
+    Both are read-only views. The frames lie in a memory-mapped file, unless they are tracks that
+    the manifest kept. All have one type: uint8 or float32 pictures, or float32 or float64 vectors.
     """
     manifest.check_windows()
     used = {}
@@ -77,17 +77,17 @@ def load_windows(manifest: Manifest, format: FrameFormat) -> Sequence[Recording]
 
 def load_recordings(manifest: Manifest, format: FrameFormat) -> dict[ClipEntry, Recording]:
     """All the frames and times of each clip that the manifest names, as in `load_windows`."""
-    entries = dict.fromkeys(row.clip for row in manifest.rows)
-    times = {entry: entry.open().timestamps for entry in entries}
-    used = {entry.path: np.arange(len(times[entry])) for entry in entries}
+    used = {entry.path: np.arange(len(times)) for entry, times in manifest.timestamps.items()}
     frames = _load(manifest, format, "recordings", used)
-    return {entry: (frames[entry.path], times[entry]) for entry in entries}
+    return {entry: (frames[entry.path], times) for entry, times in manifest.timestamps.items()}
 
 
 def _load(
     manifest: Manifest, format: FrameFormat, kind: str, used: dict[Path, np.ndarray]
 ) -> dict[Path, np.ndarray]:
     shape, rows, parts = tuple(map(int, format.shape)), _first_rows(manifest), []
+    if all(row.clip.kept is not None for row in rows):
+        return _kept_tracks([row.clip.open() for row in rows], format, used)
     for row in rows:
         path, indices = row.clip.path, used[row.clip.path]
         # ctime also shows a file that was replaced by one with the same size and date.
@@ -102,6 +102,20 @@ def _load(
     if len(shape) == 3:
         _warn_of_mismatches(rows, frames, format)
     return {row.clip.path: part for row, part in zip(rows, frames, strict=True)}
+
+
+def _kept_tracks(
+    clips: list[Clip], format: FrameFormat, used: dict[Path, np.ndarray]
+) -> dict[Path, np.ndarray]:
+    tracks = {}
+    for clip in clips:
+        vectors, indices = clip.vectors(format, copy=False), used[clip.path]
+        tracks[clip.path] = vectors if len(indices) == len(clip) else vectors[indices]
+    dtype = np.result_type(*{vectors.dtype for vectors in tracks.values()})
+    for path, vectors in tracks.items():
+        tracks[path] = vectors.astype(dtype, copy=False)
+        tracks[path].flags.writeable = False
+    return tracks
 
 
 def _decode(entry: ClipEntry, format: FrameFormat, indices: np.ndarray) -> Iterator[np.ndarray]:

@@ -52,7 +52,7 @@ def read_csv(path: Path, top: Table) -> Poses:
             f"{NOT_PICTURES}"
         )
     scores = Scores(layout.likelihoods, MIN_LIKELIHOOD)
-    values, block = read_features(table, layout.columns, [0], [], scores)
+    values, block = read_features(table, layout.columns, [0], [], scores, numeric=[0])
     return Poses(TRACKER, layout.coordinates, values, block.numbers(0), to_the_end=True)
 
 

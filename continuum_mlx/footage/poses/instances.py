@@ -9,6 +9,7 @@ from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.poses.poses import Poses, check_values
 
 MAX_ANIMALS = 200
+ROWS_AT_ONCE = 4096
 MAX_UNTRACKED_DOUBLES = 0.1  # a larger share of frames with two finds shows a second animal
 
 
@@ -26,7 +27,7 @@ class Instances:
 
 def side_by_side(path: Path, tracker: str, found: Instances, numbers: np.ndarray) -> Poses:
     """`numbers` are the frames that the file lists, in rising order."""
-    kept = np.flatnonzero(~np.isnan(found.values).all(axis=1))
+    kept = np.flatnonzero(~np.isnan(np.fmax.reduce(found.values, axis=1)))
     if not kept.size:
         raise ContinuumError(f"{path} has no tracked point: all are missing or unlikely")
     rows = numbers.searchsorted(found.frames)
@@ -39,12 +40,22 @@ def side_by_side(path: Path, tracker: str, found: Instances, numbers: np.ndarray
     width = found.values.shape[1]
     check_values(path, len(numbers) * len(names) * width)
     places = rows[kept] * len(names) + animals
-    best_first = np.argsort(-found.scores[kept], kind="stable")
-    places, firsts = np.unique(places[best_first], return_index=True)
-    values = np.full((len(numbers) * len(names), width), np.nan, found.values.dtype)
-    values[places] = found.values[kept[best_first[firsts]]]
+    del rows, animals
+    if np.bincount(places).max() > 1:
+        best_first = np.argsort(-found.scores[kept], kind="stable")
+        places, firsts = np.unique(places[best_first], return_index=True)
+        kept = kept[best_first[firsts]]
+    values = _rearranged(found.values, kept, places, len(numbers) * len(names))
     coordinates = [(a, point, axis) for a in names for point in found.point_names for axis in "xy"]
     return Poses(tracker, coordinates, values.reshape(len(numbers), -1), numbers, to_the_end=False)
+
+
+def _rearranged(values: np.ndarray, rows: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+    """`count` rows, with `values[rows]` at `places`."""
+    moved = np.full((count, values.shape[1]), np.nan, values.dtype)
+    for part in (slice(i, i + ROWS_AT_ONCE) for i in range(0, len(rows), ROWS_AT_ONCE)):
+        moved[places[part]] = values[rows[part]]
+    return moved
 
 
 def _animals(

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 TRACKER = "SLEAP"
 FIRST_UNKNOWN_FORMAT = 3
-_COLUMN = re.compile(r"|unnamed:_0|track|frame_idx|video\w*|\w*score|.+\.(?:x|y|score)")
+_COLUMN = re.compile(
+    r"|unnamed:_0|track|frame_idx|video\w*|\w*score|.+\.(?:x|y|score)|(?:note|comment|remark)s?"
+)
+_SUMMARY = ("total", "sum", "mean", "average")
 
 
 def is_header(row: list[str]) -> bool:
@@ -52,25 +55,29 @@ def read_csv(path: Path, top: Table) -> Poses:
     frame, track = places["frame_idx"], places["track"]
     score = [places[key] for key in ("instance.score", "score") if key in places][:1]
     videos = [index for key, index in places.items() if key.startswith("video")]
+    others, numeric = [track, *score, *videos], [frame, *score]
     values, block = read_features(
-        table, columns, [frame], [track, *score, *videos], Scores(likelihoods, MIN_LIKELIHOOD)
+        table, columns, [frame], others, Scores(likelihoods, MIN_LIKELIHOOD), numeric
     )
     for index in videos:
         _check_one_video(path, len(distinct(block.columns[index])[0]))
     spellings, codes = distinct(block.columns[track])
+    if name_key(last := spellings[codes[-1]]) in _SUMMARY and (codes == codes[-1]).sum() == 1:
+        raise ContinuumError(f"{block.where(-1)}: the row {last!r} is no animal. Remove it")
     # The rows' order is arbitrary, so the tracks go by name, with track_2 before track_10.
     names = sorted(
         filter(cells.is_filled, spellings),
         key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name),
     )
     ranks = {name: rank for rank, name in enumerate(names)}
-    tracks = np.array([ranks.get(spelling, -1) for spelling in spellings])[codes]
+    tracks = np.array([ranks.get(spelling, -1) for spelling in spellings], np.int32)[codes]
     frames = block.numbers(frame)
     if np.isnan(frames).any():
         raise ContinuumError(f"{block.where(int(np.isnan(frames).argmax()))}: frame_idx is empty")
     scores = block.numbers(score[0]) if score else np.zeros(len(frames))
     scores = np.where(np.isnan(scores), np.inf, scores)  # a person's labels have none
     found = Instances(frames, tracks, scores, values, names, points)
+    del block, codes
     return side_by_side(path, TRACKER, found, np.unique(frames))
 
 

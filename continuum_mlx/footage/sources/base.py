@@ -32,13 +32,18 @@ class Source(ABC):
     def points(self) -> Points:
         return points_of_names(self.feature_names, self.feature_units)
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each frame's number in the video that it comes from."""
+        return np.arange(self.count)
+
     def clock(self, time_unit: str | None) -> np.ndarray | None:
         """The file's own times, in seconds from its first frame."""
         return None
 
     def times_at(self, fps: float) -> np.ndarray:
         """The frames' times at a constant rate. A source that numbers its frames may skip some."""
-        return np.arange(self.count) / fps
+        return self.numbers / fps
 
     def times_among(self, times: np.ndarray, origin: str) -> np.ndarray:
         """Its frames' times, given those of a whole video, of which it may leave frames out."""

@@ -11,8 +11,7 @@ from continuum_mlx.footage.sources.base import MAX_FRAMES, VectorSource
 
 class PoseSource(VectorSource):
     def __init__(self, path: Path, poses: Poses) -> None:
-        self._path, self.may_end_early = path, not poses.to_the_end
-        self.tracker = poses.tracker
+        self._path, self.tracker = path, poses.tracker
         self.no_clock = f"holds poses from {poses.tracker}, with no frame times"
         self.feature_names = feature_names(path, poses.coordinates)
         self.feature_units = ("" if any(n.endswith(".z") for n in self.feature_names) else "px",)
@@ -21,13 +20,16 @@ class PoseSource(VectorSource):
         _check_numbers(path, numbers)
         if np.isnan(np.fmax.reduce(values, axis=None, initial=np.nan)):
             raise ContinuumError(f"{path} has no tracked point: all are missing or unlikely")
+        # A table that leaves out frames may leave out the last ones too.
+        self.may_end_early = not poses.to_the_end or bool((np.diff(numbers) > 1).any())
         if numbers[0]:  # Annotations count from the video's start, even if no animal is there yet.
             values, numbers = np.insert(values, 0, np.nan, axis=0), np.insert(numbers, 0, 0)
         self._features, self._numbers = values, numbers.astype(np.int64)
         self.count, self.frame_shape = len(values), values.shape[1:]
 
-    def times_at(self, fps: float) -> np.ndarray:
-        return self._numbers / fps
+    @property
+    def numbers(self) -> np.ndarray:
+        return self._numbers
 
     def times_among(self, times: np.ndarray, origin: str) -> np.ndarray:
         needed = self._numbers[-1] + 1

@@ -7,6 +7,8 @@ from continuum_mlx.errors import ContinuumError
 MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
 NUMERIC_DATE = r"(\d{1,4})([-/.])(\d{1,2})[-/.](\d{1,4})"
+# A pattern and its replacement. Two digits there would be a timecode's frames.
+COLON_BEFORE_MILLISECONDS = (r"(\d:\d\d:\d\d):(\d{3})\b", r"\1.\2")
 
 _PLAIN = re.compile(r"[+-]?(?:\d{1,40}(?:[.,]\d{0,60})?|[.,]\d{1,60})(?:[eE][+-]?\d{1,3})?", re.A)
 _GROUPED = re.compile(
@@ -67,7 +69,9 @@ def starts_as_a_number(cell: str) -> bool:
 
 
 def parse_clock(cell: str) -> float | None:
-    """The seconds in "1:02.5" (minutes first), "0:01:02.5" or "2 days 0:01:02"."""
+    """The seconds in "1:02.5" (minutes first), "0:01:02.5", "0:01:02:500" or "2 days 0:01:02"."""
+    if cell.count(":") == 3:
+        cell = re.sub(*COLON_BEFORE_MILLISECONDS, cell)
     if not (match := _CLOCK.fullmatch(cell)):
         return None
     days, hours, minutes, seconds = match.groups("0")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +19,15 @@ from continuum_mlx.footage.tables.table import (
     body_rows,
     check_line_count,
     open_text,
+    read_line,
 )
+from continuum_mlx.footage.threads import map_in_threads
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**19
 MAX_LINES_IN_A_CELL = 1000
+MAX_THREADS = 4  # each holds a few blocks' worth of memory
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class Block:
     def numbers(self, index: int) -> np.ndarray:
         """float64, with NaN for an empty cell, and 1 and 0 for true and false."""
         column, mark = self.columns[index], self.table.decimal_mark
+        if isinstance(column, pa.DoubleArray):
+            return to_floats(column)
         if mark == "," and not pc.any(pc.match_substring(column, ".")).as_py():
             column, mark = pc.replace_substring(column, ",", "."), "."
         if mark == ".":
@@ -57,6 +65,14 @@ class Block:
             with suppress(pa.ArrowInvalid):
                 return to_floats(pc.if_else(missing, None, column))
         return self.parse(index, lambda cell: self._number(cell, index))
+
+    def matrix(self, indices: list[int]) -> np.ndarray:
+        """The `numbers` of several columns, as (columns, rows)."""
+        arrays = [self.columns[index] for index in indices]
+        if not all(isinstance(array, pa.DoubleArray) for array in arrays):
+            return np.array([self.numbers(index) for index in indices])
+        batch = pa.RecordBatch.from_arrays(arrays, names=[""] * len(arrays))
+        return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)).T
 
     def parse(self, index: int, parse: Callable[[str], float]) -> np.ndarray:
         """Apply `parse` to each different cell, and add the line to its complaint."""
@@ -81,21 +97,46 @@ class Block:
         return value
 
 
-def read_blocks(table: Table, numbers: Collection[int] = ()) -> Iterator[Block]:
-    """All rows of the table of which `table` is the head, with those of empty cells.
+def count_lines(table: Table) -> int:
+    """At least as many as the table has rows. It takes a small part of the time of parsing."""
+    count = 0
+    with open_text(table.path) as text:
+        while data := text.buffer.read(2**18):
+            codes = np.frombuffer(data, np.uint8)
+            count += int(np.count_nonzero(codes == ord("\n")))
+            if b"\r" in data:
+                count += int(np.count_nonzero((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))))
+                count += data.endswith(b"\r")
+            check_line_count(table.path, count, table.width)
+    return count + 1
+
+
+def map_blocks(
+    table: Table, convert: Callable[[Block], Result], numbers: Collection[int] = ()
+) -> Iterator[Result]:
+    """Convert all rows of the table of which `table` is the head, with those of empty cells.
 
     The columns in `numbers` come as float64 where they hold only plain numbers, which is quicker.
     """
     plain = numbers if table.decimal_mark == "." else ()
+
+    def parse(piece: tuple[bytes, np.ndarray]) -> Result:
+        nonlocal plain
+        (data, lines), tried = piece, plain
+        block = _regular_block(table, data, lines, tried)
+        if tried and not block:
+            block, plain = _regular_block(table, data, lines, ()), ()
+        return convert(block or _untidy_block(table, data.decode(), int(lines[0]) - 1))
+
+    return map_in_threads(parse, _numbered_pieces(table), MAX_THREADS)
+
+
+def _numbered_pieces(table: Table) -> Iterator[tuple[bytes, np.ndarray]]:
     above = len(table.preamble)
     for data in _whole_lines(table):
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n"))) + 1
         check_line_count(table.path, above + count, table.width)
-        lines = np.arange(above + 1, above + count + 1, dtype=np.int32)
-        block = _regular_block(table, data, lines, plain)
-        if plain and not block:
-            block, plain = _regular_block(table, data, lines, ()), ()
-        yield block or _untidy_block(table, data.decode(), above)
+        yield data, np.arange(above + 1, above + count + 1, dtype=np.int32)
         above += count
 
 
@@ -105,7 +146,7 @@ def _whole_lines(table: Table) -> Iterator[bytes]:
     with open_text(table.path) as text:
         file = text.buffer
         while data := file.read(2 * skip + max(BLOCK_BYTES, 4096 * table.width)):
-            data += file.readline()
+            data += read_line(table.path, file)
             if b'"' in data and data.count(b'"') % 2:
                 for line in islice(file, MAX_LINES_IN_A_CELL):
                     data += line
@@ -152,12 +193,13 @@ def _regular_block(
                 strings_can_be_null=True,
                 check_utf8=False,
             ),
+            pa.system_memory_pool(),  # Arrow's own keeps several MB for each thread
         )
     except pa.ArrowInvalid:
         return None
     if len(parsed) != len(lines):
         return None
-    columns = [column.chunk(0) for column in parsed.combine_chunks().columns]
+    columns = parsed.combine_chunks().to_batches()[0].columns
     if any(column.null_count < len(lines) for column in columns[table.width :]):
         return None
     if table.delimiter != SPACES and b" " in data:
@@ -193,6 +235,10 @@ def distinct(column: pa.Array) -> tuple[list[str], np.ndarray]:
 # track does to read.
 def to_mask(flags: pa.Array) -> np.ndarray:
     return np.from_dlpack(flags.cast(pa.uint8())).view(bool)
+
+
+def from_floats(values: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values.copy())])
 
 
 def to_floats(column: pa.Array) -> np.ndarray:

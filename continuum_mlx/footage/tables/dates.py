@@ -27,7 +27,9 @@ def date_seconds(column: pa.Array, where: Callable[[int], str]) -> tuple[float, 
     quick and keeps the nanoseconds.
     """
     column = column.fill_null("")
-    parts = pc.extract_regex(column, _PARTS)
+    parts = pc.extract_regex(
+        pc.replace_substring_regex(column, *cells.COLON_BEFORE_MILLISECONDS), _PARTS
+    )
     before, hour, minute, second, after = parts.flatten()
     on_the_hour = pc.if_else(pc.equal(hour, ""), "", ":00")
     texts, codes = distinct(pc.binary_join_element_wise(before, hour, on_the_hour, after, ""))

@@ -16,7 +16,7 @@ from continuum_mlx.footage.tables.table import Table
 from continuum_mlx.footage.tables.units import SECONDS_IN
 
 ROWS_FOR_EVIDENCE = 8  # fewer values may count or rise by chance
-SETTINGS = ("clip", "timestamps", "fps", "time_unit", "time_scale")
+SETTINGS = ("clip", "timestamps", "fps", "time_unit", "time_scale", "annotations")
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -4,17 +4,20 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import IO, AnyStr, TextIO
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.tables import cells
 from continuum_mlx.footage.tables.headings import Heading, parse_headings
 
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 2**31
+MAX_BYTES_AT_ONCE = 2**28  # of a table that is held as text, as a manifest is
+MAX_CELLS = 2**28
+MAX_LINE_BYTES = 2**24
 MAX_LINES = 5_000_000
 MAX_TITLE_LINES = 100
 HEAD_LINES = 300
@@ -84,16 +87,23 @@ def read_head(path: Path, is_key_column: Callable[[str], object]) -> Table:
     """Read the first rows of a table of values. A row of units goes into the headings."""
     lines = _head_lines(path)
     table = _table(path, lines, _find_start(lines, is_key_column), whole=False)
+    united = with_units(table)
+    return table if united is table else replace(united, preamble=lines[: table.lines[0]])
+
+
+def with_units(table: Table) -> Table:
+    """The table with its first row in its headings, if that is a row of units."""
     if not table.header or len(table.rows) < 2 or not is_text(table.rows[0]):
         return table
     header = [
         f"{heading.text} [{unit.strip('[]()')}]"
-        if heading.name and cells.is_filled(unit) and not (heading.unit or heading.tag)
+        if heading.name
+        and cells.is_filled(unit.strip("[]()"))
+        and not (heading.unit or heading.tag)
         else heading.text
         for heading, unit in zip(table.headings, table.rows[0], strict=False)
     ]
-    preamble = lines[: table.lines[0]]
-    return Table(path, preamble, header, table.lines[1:], table.rows[1:], table.delimiter)
+    return replace(table, header=header, lines=table.lines[1:], rows=table.rows[1:])
 
 
 def read_top(path: Path, is_heading: Callable[[list[str]], bool]) -> Table | None:
@@ -117,7 +127,7 @@ def read_table_under(path: Path, line: int, header: list[str], delimiter: str) -
 
 
 def _all_lines(path: Path) -> list[str]:
-    with open_text(path) as text:
+    with open_text(path, MAX_BYTES_AT_ONCE) as text:
         lines = list(islice(text, MAX_LINES + 1))
     check_line_count(path, len(lines))
     return lines
@@ -128,10 +138,16 @@ def _head_lines(path: Path, count: int = HEAD_LINES) -> list[str]:
         lines: list[str] = []
         filled = 0
         # An animal may be out of view at first, so lines of empty cells do not count.
-        while filled < count and len(lines) < MAX_LINES // 20 and (line := text.readline()):
+        while filled < count and len(lines) < MAX_LINES // 20 and (line := read_line(path, text)):
             lines.append(line)
             filled += bool(line.strip(',;|" \t\n'))
     return lines
+
+
+def read_line(path: Path, file: IO[AnyStr]) -> AnyStr:
+    if len(line := file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+        raise ContinuumError(f"{path} has a line past the limit of {MAX_LINE_BYTES >> 20} MB")
+    return line
 
 
 def is_text(row: list[str]) -> bool:
@@ -142,12 +158,12 @@ def is_text(row: list[str]) -> bool:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path, limit: int = MAX_BYTES) -> Iterator[TextIO]:
     try:
         if not path.is_file():
             raise ContinuumError(f"{path}: no such file")
-        if path.stat().st_size > MAX_BYTES:
-            raise ContinuumError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
+        if path.stat().st_size > limit:
+            raise ContinuumError(f"{path} is larger than the limit of {limit >> 20:,} MB")
         with path.open(encoding="utf-8-sig") as text:
             yield text
     except UnicodeDecodeError as error:
@@ -159,8 +175,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
 def check_line_count(path: Path, lines: int, width: int = 0) -> None:
     if lines > MAX_LINES:
         raise ContinuumError(f"{path} has more than the limit of {MAX_LINES:,} lines")
-    if lines * width > MAX_BYTES:
-        raise ContinuumError(f"{path} has more than the limit of {MAX_BYTES:,} cells")
+    if lines * width > MAX_CELLS:
+        raise ContinuumError(f"{path} has more than the limit of {MAX_CELLS:,} cells")
 
 
 def body_rows(

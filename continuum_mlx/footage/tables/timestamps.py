@@ -116,7 +116,7 @@ def _cue_seconds(path: Path) -> np.ndarray:
 def _table_seconds(table: Table, unit: str | None) -> np.ndarray:
     # Arrow is imported on use, so that a video or an array does not wait for it.
     from continuum_mlx.footage.tables.clocks import choose_clock
-    from continuum_mlx.footage.tables.columns import join_blocks, read_blocks
+    from continuum_mlx.footage.tables.columns import join_blocks, map_blocks
 
     found = track_roles(table)
     if not found.clocks and (
@@ -125,7 +125,7 @@ def _table_seconds(table: Table, unit: str | None) -> np.ndarray:
         raise ContinuumError(
             f"{table.path}: the first column counts the rows. Name the times 'time' in a header"
         )
-    block = join_blocks(table, list(read_blocks(table)))
+    block = join_blocks(table, list(map_blocks(table, lambda block: block)))
     block = block.rows(np.any([block.filled(index) for index in block.columns], axis=0))
     return choose_clock(block, found.clocks or [ClockColumn(0)], unit)[1]
 
