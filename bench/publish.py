@@ -16,6 +16,7 @@ from bench.report import (
     gpu_tables,
     grid_pages,
     interface_tables,
+    reading_tables,
     speed_tables,
     vlm_tables,
 )
@@ -30,6 +31,7 @@ SOURCES = (
     gpu_tables,
     grid_pages,
     interface_tables,
+    reading_tables,
     speed_tables,
     vlm_tables,
 )
