@@ -1,4 +1,4 @@
-"""Times every scan back end on this machine beside the peers that are installed.
+"""Times the scan beside the installed peers that run on the same device.
 
 python bench/scan_speed.py            writes results/scan_speed_BACKEND.json
 python bench/scan_speed.py --quick    three shapes, and writes nothing
@@ -21,7 +21,8 @@ import continuum_mlx  # noqa: F401 (before NumPy, as in the command line)
 from bench.report.results import save
 from bench.report.tables import PASSES
 from bench.speed import scan_contenders
-from bench.speed.measure import in_fresh_process, median_seconds, peak_megabytes
+from bench.speed.measure import in_fresh_process, median_seconds
+from bench.speed.scan_contenders import Contender
 
 # (batch, length, channels, n)
 QUICK = [(32, 16, 256, 16), (8, 96, 256, 16), (2, 2048, 256, 16)]
@@ -50,16 +51,17 @@ def measure(name: str, variant: int, shape: list[int], case: str) -> Row:
     """Seconds a call, and the growth of peak memory over the inputs, outputs included."""
     import mlx.core as mx
 
-    prepare = scan_contenders.installed()[name].variants[variant]
+    contender = scan_contenders.installed()[name]
+    prepare = contender.variants[variant]
+    if not contender.on_gpu:
+        mx.set_default_device(mx.cpu)
     for call in prepare(scan_contenders.make_inputs((1, 32, 32, shape[3]))):
         call()  # loads the libraries and their compilers
     inputs = scan_contenders.make_inputs(shape, case)
     calls, row = prepare(inputs), {}
-    on_gpu = mx.default_device().type == mx.gpu and name not in ("JAX lax.scan", "mambapy")
-    peak = (lambda: mx.get_peak_memory() / 1e6) if on_gpu else peak_megabytes
-    before = peak()
+    growth = scan_contenders.memory_meter(contender.on_gpu)
     for which, call in zip(PASSES, calls, strict=True):
-        row[which] = {"seconds": median_seconds(call), "peak_mb": peak() - before}
+        row[which] = {"seconds": median_seconds(call), "peak_mb": growth()}
     return row
 
 
@@ -89,6 +91,11 @@ def race(shape: tuple[int, ...], names: list[str], case: str = "usual") -> Row:
     return {"shape": shape, "case": case, "contenders": found}
 
 
+def same_device(ours: str, contenders: dict[str, Contender]) -> dict[str, Contender]:
+    """A GPU's lead over a peer on the CPU would say nothing about either one's code."""
+    return {name: c for name, c in contenders.items() if c.on_gpu == contenders[ours].on_gpu}
+
+
 def speedups(row: Row, ours: str, peers: list[str]) -> dict[str, float]:
     times = row["contenders"]
     return {
@@ -108,9 +115,12 @@ def main() -> None:
         return
     from continuum_mlx.scan import backends
 
-    ours, contenders = backends.choose("auto").name, scan_contenders.installed()
-    peers = [name for name, contender in contenders.items() if not contender.ours]
-    rows = [race(shape, list(contenders)) for shape in (QUICK if args.quick else SHAPES)]
+    ours = backends.choose("auto").name
+    field = same_device(ours, scan_contenders.installed())
+    peers = [name for name, contender in field.items() if not contender.ours]
+    if not any(field[name].fused for name in peers):
+        print("No fused peer is installed for this device, so the large shapes have no ratio.")
+    rows = [race(shape, list(field)) for shape in (QUICK if args.quick else SHAPES)]
     raced = [row for row in rows if set(peers) & set(row["contenders"])]
     print(f"\n{ours} over the fastest of {', '.join(peers)}: forward, then both passes")
     for row in raced:
@@ -126,7 +136,7 @@ def main() -> None:
     if ours == "cpu":
         from bench.speed.cpu_limits import limits
 
-        report["limits"] = limits()
+        report["limits"] = limits(SHAPES[0])
     save(f"scan_speed_{ours}", report, "mlx", *["jax"] * ("JAX lax.scan" in peers))
 
 

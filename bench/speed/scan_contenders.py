@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from bench.speed.measure import peak_megabytes
+
 Passes = tuple[Callable[[], Any], Callable[[], Any]]
 Inputs = Sequence[np.ndarray]
 
@@ -24,6 +26,7 @@ class Contender:
     ours: bool = False
     # Those that hold (batch, length, channels, n) or build a graph per step sit out large shapes.
     fused: bool = False
+    on_gpu: bool = False  # only contenders on one device are compared
 
 
 def make_inputs(shape: Sequence[int], case: str = "usual") -> Inputs:
@@ -37,6 +40,18 @@ def make_inputs(shape: Sequence[int], case: str = "usual") -> Inputs:
     if case == "fading through denormals":
         x[:, np.arange(length) % 512 > 0] = 0
     return x, delta, dt, -rng.uniform(0.1, 8, (channels, n)).astype(np.float32), B, C
+
+
+def memory_meter(on_gpu: bool) -> Callable[[], float]:
+    """Returns a function that gives the growth of peak memory since this call, in MB."""
+    import mlx.core as mx
+
+    if not on_gpu:
+        held = peak_megabytes()
+        return lambda: peak_megabytes() - held
+    mx.reset_peak_memory()
+    active = mx.get_active_memory()
+    return lambda: (mx.get_peak_memory() - active) / 1e6
 
 
 def _mlx_passes(scan: Callable[..., Any], inputs: Inputs) -> Passes:
@@ -150,10 +165,17 @@ def _mlx_recurrence_by_head(mx, x, step, A, B, C):
 
 
 def installed() -> dict[str, Contender]:
+    import mlx.core as mx
+
     from continuum_mlx.scan import backends
 
+    on_gpu = mx.default_device().type == mx.gpu
+
+    def in_mlx(recur: Callable[..., Any], fused: bool = False) -> Contender:
+        return Contender([partial(_mamba_in_mlx, recur)], fused=fused, on_gpu=on_gpu)
+
     found = {
-        name: Contender([partial(ours, name)], ours=True, fused=name != "reference")
+        name: Contender([partial(ours, name)], True, name != "reference", on_gpu and name != "cpu")
         for name in backends.NAMES
         if not backends.missing(name)
     }
@@ -162,10 +184,9 @@ def installed() -> dict[str, Contender]:
     if importlib.util.find_spec("mambapy"):
         found["mambapy"] = Contender([_mambapy])
     if importlib.util.find_spec("mlx_scan"):
-        found["mlx-scan"] = Contender([partial(_mamba_in_mlx, _mlx_scan)])
+        found["mlx-scan"] = in_mlx(_mlx_scan)
     if importlib.util.find_spec("mlx_recurrence") and "metal" in found:
-        found["mlx-recurrence"] = Contender([partial(_mamba_in_mlx, _mlx_recurrence)], fused=True)
-        by_head = partial(_mamba_in_mlx, _mlx_recurrence_by_head)
-        found["mlx-recurrence by head"] = Contender([by_head], fused=True)
-    found["mlx-lm's loop"] = Contender([partial(_mamba_in_mlx, _mlx_lm_loop)])
+        found["mlx-recurrence"] = in_mlx(_mlx_recurrence, fused=True)
+        found["mlx-recurrence by head"] = in_mlx(_mlx_recurrence_by_head, fused=True)
+    found["mlx-lm's loop"] = in_mlx(_mlx_lm_loop)
     return found

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, partial, reduce
+from itertools import product
 from typing import Any
 
 import mlx.core as mx
@@ -18,6 +19,8 @@ from continuum_mlx.scan.threads import share_out, thread_count
 
 Optional = mx.array | None
 ELEMENTS_PER_THREAD = 1 << 20  # less work than this is done before another thread has woken
+# Threads that share a narrow row each fetch all of it. To repay that takes this many vectors x n.
+LEAST_SHARE = 8
 NO_ROWS, NO_SKIP = np.empty((0, 0, 0), np.float32), np.empty(0, np.float32)
 ABSENT = (*[NO_ROWS] * 7, NO_SKIP, NO_ROWS, np.empty((0, 0), np.bool_), *[NO_ROWS] * 3)
 OVER_TIME = (0, 1, 4, 5, 8)  # the places of x, delta, B, C and gate
@@ -44,11 +47,11 @@ def _views(*arrays: Optional) -> list[Array]:
     return views
 
 
-def _plan(batch: int, channels: int, elements: int) -> tuple[int, int]:
+def _plan(batch: int, channels: int, n: int, elements: int) -> tuple[int, int]:
     """Into how many shares each row's channels are cut, and how many threads take them."""
     workers = max(1, min(thread_count(), elements // ELEMENTS_PER_THREAD))
     even = 1 if batch >= 8 * workers else workers // math.gcd(batch, workers)
-    shares = min(even, -(-channels // LANES))
+    shares = max(1, min(even, -(-channels // LANES) * min(n, LEAST_SHARE) // LEAST_SHARE))
     return shares, min(workers, batch * shares)
 
 
@@ -58,7 +61,7 @@ def _forward(euler: bool, *arrays: Optional) -> tuple[mx.array, ...]:
     (batch, length, channels), n = views[0].shape, views[3].shape[1]
     checkpoints = (batch, (length - 1) // CHUNK, -(-channels // LANES), -(-n // MODES) * BLOCK)
     results, result_views = new_outputs(views[0].shape, (batch, channels, n), checkpoints)
-    shares, workers = _plan(batch, channels, views[0].size * n)
+    shares, workers = _plan(batch, channels, n, views[0].size * n)
     share_out(cpu_kernels.forward, (*views, *result_views, euler, shares), batch * shares, workers)
     return tuple(map(mx.asarray, results))
 
@@ -67,14 +70,16 @@ def _backward(euler: bool, *arrays: Optional) -> tuple[mx.array, ...]:
     """The gradient of each float argument. The checkpoints and cotangents follow the arguments."""
     views = _views(*arrays)
     (batch, _, channels), n = views[0].shape, views[3].shape[1]
-    shares, workers = _plan(batch, channels, 3 * views[0].size * n)
+    shares, workers = _plan(batch, channels, n, 3 * views[0].size * n)
     shapes = (views[0].shape, views[0].shape, views[8].shape, (batch, channels, n))
-    (dx, ddelta, dgate, dstate), result_views = new_outputs(*shapes)
-    by_share = [np.empty((shares, *views[i].shape), np.float32) for i in (2, 4, 5)]
-    args = (*views, *result_views, *by_share, euler, shares)
+    by_share = ((shares * batch, *views[i].shape[1:]) for i in (2, 4, 5))
+    (dx, ddelta, dgate, dstate, *parts), result_views = new_outputs(*shapes, *by_share)
+    args = (*views, *result_views, euler, shares)
     by_worker = zip(*share_out(cpu_kernels.backward, args, batch * shares, workers), strict=True)
-    ddt, dB, dC = (reduce(np.add, parts) for parts in by_share)
-    dA, dskip = (reduce(np.add, parts) for parts in by_worker)
+    dA, dskip = (reduce(np.add, each) for each in by_worker)
+    for view, first in product(result_views[4:], range(batch, shares * batch, batch)):
+        view[:batch] += view[first : first + batch]
+    ddt, dB, dC = parts if shares == 1 else (part[:batch] for part in parts)
     return tuple(map(mx.asarray, (dx, ddelta, ddt, dA, dB, dC, dstate, dskip, dgate)))
 
 

@@ -204,7 +204,7 @@ def backward(
     dx: Array, ddelta: Array, dgate: Array, dstate: Array, ddt: Array, dB: Array, dC: Array,
     euler: bool, shares: int, first: int, last: int,
 ) -> tuple[Array, Array]:  # fmt: skip
-    """ddt, dB and dC have a leading axis of shares. Returns these units' dA and dskip."""
+    """ddt, dB and dC hold every row for each share. Returns these units' dA and dskip."""
     mode = swap_denormal_mode(FLUSH_DENORMALS)
     (_, length, channels), n = x.shape, A.shape[1]
     rates, drates = _table(channels, n), _table(channels, n)
@@ -323,12 +323,12 @@ def backward(
                         store_edge(dgate, at, load_edge(dy, at) * load(scratch, (i, Y)) * slope)
                 store(dskip, (c,), load(dskip, (c,)) + ddirect)
 
-            share = unit % shares
+            row = unit % shares * len(x) + b
             for i in range(steps):
-                ddt[share, b, np.uintp(start + i)] = total(load(ddts, (i, 0)))
+                ddt[row, np.uintp(start + i)] = total(load(ddts, (i, 0)))
                 for j in range(0, n, LANES):
-                    store_edge(dB, (share, b, start + i, j), load_totals(dBs, (i, j * FOLDED)))
-                    store_edge(dC, (share, b, start + i, j), load_totals(dCs, (i, j * FOLDED)))
+                    store_edge(dB, (row, start + i, j), load_totals(dBs, (i, j * FOLDED)))
+                    store_edge(dC, (row, start + i, j), load_totals(dCs, (i, j * FOLDED)))
         _write_table(dstates, b, low, high, dstate)
     _write_table(drates, 0, 0, len(rates), dA)
     swap_denormal_mode(mode)

@@ -11,7 +11,7 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 
 # Below this many elements, copying a result into MLX is quicker than asking MLX for its memory.
-COPY_LIMIT = 1 << 17
+COPY_LIMIT = 1 << 18
 MAX_CACHE = 2 << 30
 _cache_limit = 32 << 20  # the default of MLX's CPU build, until we raise it
 

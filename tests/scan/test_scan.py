@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from oracle import assert_close, check_forward, check_gradients, make_inputs, to_numpy
 
 from continuum_mlx import selective_scan
-from continuum_mlx.scan import cpu, simd
+from continuum_mlx.scan import cpu, host, simd
 
 EXTRAS = ("skip", "gate", "reset")
 OVER_TIME = ("x", "delta", "dt", "B", "C", "gate", "reset")
@@ -194,16 +194,14 @@ def test_cpu_without_avx512():
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 
 
-@pytest.mark.parametrize("shape", [(1, 70, 100, 3), (3, 70, 50, 3), (41, 5, 20, 2)])
+@pytest.mark.parametrize("shape", [(1, 70, 100, 7), (3, 70, 50, 9), (41, 5, 20, 2)])
 @pytest.mark.parametrize("threads", [2, 5])
-def test_cpu_across_threads(shape, threads, monkeypatch):
+@pytest.mark.parametrize("copy_limit", [1, 1 << 30], ids=["written into MLX", "copied"])
+def test_cpu_across_threads(shape, threads, copy_limit, monkeypatch):
+    monkeypatch.setattr(host, "COPY_LIMIT", copy_limit)
     monkeypatch.setattr(cpu, "ELEMENTS_PER_THREAD", 1)
     monkeypatch.setattr(cpu, "thread_count", lambda: threads)
     check(on_cpu, make_inputs(shape, extras=EXTRAS))
-
-
-def test_cpu_writes_large_results_straight_into_mlx():
-    check(on_cpu, make_inputs((2, 130, 520, 2), extras=EXTRAS))
 
 
 @pytest.mark.parametrize("gain", ["exact", "euler"])
