@@ -18,6 +18,7 @@ COMMANDS = {
     "train": "train a model on your own recordings, or on a generated task",
     "eval": "measure trained runs across frame rates",
     "predict": "predict the labels of clips, with units",
+    "watch": "follow live video from a pipe, and print each answer as it comes",
     "inspect": "show a clip's real clock",
     "sample": "write frames that are evenly spaced in time",
     "ask": "ask a frozen language model about a clip",

@@ -9,7 +9,7 @@ from continuum_mlx.data.pictures import Scaler, bits_to_hold, has_bars, is_raw
 from continuum_mlx.data.points import Points, as_points, points_of_shape
 from continuum_mlx.errors import ContinuumError
 
-INPUT_AREA = 64 * 64
+INPUT_AREA, LARGEST_SIDE = 64 * 64, 512
 RECORDINGS_TO_LOOK_AT = 16
 SMALLEST_PICTURE = 8  # pixels a side; a shorter axis is more likely animals or coordinates
 
@@ -25,6 +25,8 @@ class FrameFormat:
     bits: int | None = None  # that the camera fills, of pictures in integers wider than 8 bits
     bars: bool = False  # whether the footage had black bars at its sides
     points: Points = ()  # for each animal, for each point, its 2 or 3 features' indices
+    crop: tuple[float, ...] = ()  # left, top, width and height, as shares of the footage's sides
+    padded: bool = False  # whether pictures of another aspect are padded, and not stretched
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "points", as_points(self.points))  # JSON gives lists
@@ -56,8 +58,7 @@ def choose_format(
     sizes = np.array([shape[:2] for shape in frame_shapes], float)
     aspect = np.sort(sizes[:, 1] / sizes[:, 0])[len(sizes) // 2]
     area = min(INPUT_AREA, np.median(sizes.prod(axis=1)))
-    sides = np.sqrt([area / aspect, area * aspect])
-    height, width = (min(512, 8 * max(1, int(side / 8 + 0.5))) for side in sides)
+    height, width = sides_of(area, aspect)
     numbers = [n for n, shape in enumerate(frame_shapes) if shape[2] > 1] or range(len(sizes))
     seen = [
         picture
@@ -72,6 +73,11 @@ def choose_format(
         bits=max(raw_bits, default=None),
         bars=any(map(has_bars, seen)),
     )
+
+
+def sides_of(area: float, aspect: float, multiple: int = 8) -> tuple[int, ...]:
+    sides = np.sqrt([area / aspect, area * aspect])
+    return tuple(min(LARGEST_SIDE, multiple * max(1, int(s / multiple + 0.5))) for s in sides)
 
 
 def format_of_arrays(recordings: Sequence[np.ndarray]) -> FrameFormat:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from continuum_mlx.data.frames import FrameFormat, check_vectors
+from continuum_mlx.data.framing import Framing
 from continuum_mlx.data.pictures import Scaler, bits_to_hold, check_range, is_raw
 from continuum_mlx.errors import ContinuumError
 
@@ -53,6 +54,7 @@ def fit_frames(frames: ArrayLike, format: FrameFormat) -> np.ndarray:
 
     Pictures come back as uint8, or as float32 in 0..1 if they are deeper. Vectors come back as
     float32 or float64, whichever holds their type, and NaN in them is a missing value.
+    Pictures that have the format's size count as cropped already.
     """
     frames, shape = np.asarray(frames), tuple(format.shape)
     if len(shape) == 1:
@@ -71,10 +73,11 @@ def fit_frames(frames: ArrayLike, format: FrameFormat) -> np.ndarray:
         return frames.astype(np.float32, copy=False)
     bits = (format.bits or _evident_bits(frames)) if is_raw(frames.dtype) else 8
     deep = bits > 8 or frames.dtype.kind == "f"
-    scaler = Scaler(shape, bits, deep)
+    framing = Framing(format, frames.shape[1:] if frames.shape[1:3] != shape[:2] else None)
+    scaler = Scaler(framing.whole, bits, deep)
     fitted = np.empty((len(frames), *shape), np.float32 if deep else np.uint8)
     for index, picture in enumerate(frames):
-        fitted[index] = scaler.array(picture)
+        fitted[index] = framing(scaler.array(picture))
     return fitted
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from continuum_mlx.data.frames import FrameFormat
+from continuum_mlx.data.framing import Framing
 from continuum_mlx.data.resample import check_fits, usual_interval
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.fitting import feature_matcher, picture_mismatch
@@ -143,12 +144,13 @@ class Clip:
             return chain.from_iterable(match(self._source.vectors(block)) for block in blocks)
         self._check_fits(shape)
         bits = format.bits if self.raw and format.bits else self.bits
-        read = partial(self._pictures.pictures, shape=shape, bits=bits, deep=bits > 8)
+        framing = Framing(format, self.frame_shape)
+        read = partial(self._pictures.pictures, shape=framing.whole, bits=bits, deep=bits > 8)
         if warn and len(chosen):
-            glimpses = read(chosen[[0, len(chosen) // 2]])
+            glimpses = map(framing, read(chosen[[0, len(chosen) // 2]]))
             if mismatch := picture_mismatch(self.frame_shape, glimpses, format):
                 warnings.warn(f"{self.path} {mismatch}", FootageWarning, stacklevel=2)
-        return read(chosen)
+        return map(framing, read(chosen))
 
     def vectors(self, format: FrameFormat | None = None, *, copy: bool = True) -> np.ndarray:
         """A track's frames as one (length, features) array, matched as `for_model` does.

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from continuum_mlx.data.frames import FrameFormat
+from continuum_mlx.data.framing import ASPECT_TOLERANCE
 from continuum_mlx.data.pictures import DARK, brightness, has_bars
 from continuum_mlx.data.points import NamedPoints, named_points
 from continuum_mlx.errors import ContinuumError
 
 if TYPE_CHECKING:
     from continuum_mlx.footage.clip import Clip
-
-ASPECT_TOLERANCE = 1.03
 
 
 def feature_matcher(clip: "Clip", format: FrameFormat) -> Callable[[np.ndarray], np.ndarray]:
@@ -113,8 +112,9 @@ def picture_mismatch(
             faults.append("has black bars at its sides")
     if not faults:
         return None
+    how = "scaled" if format.padded else "stretched"
     return (
-        f"{', and '.join(faults)}. Pictures are stretched to the model's size, so sizes and "
+        f"{', and '.join(faults)}. Pictures are {how} to the model's size, so sizes and "
         "speeds may be misread unless the view is the same as in training"
     )
 

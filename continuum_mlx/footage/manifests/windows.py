@@ -94,7 +94,7 @@ def _load(
         stats = {file.name: file.stat() for file in _files(path)}
         state = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
         names, units = tuple(format.feature_names), tuple(format.feature_units)
-        key = digest(path, state, indices, names, units, format.bits)
+        key = digest(path, state, indices, names, units, format.bits, format.crop, format.padded)
         decode = functools.partial(_decode, row.clip, format)
         dtype = functools.partial(_type_of, decode, indices[:1])
         parts.append(Part(key, len(indices), dtype, functools.partial(decode, indices)))

@@ -51,6 +51,11 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
             f"{path} cannot be read as a video: it is damaged, cut short before its index, "
             "or another kind of file"
         ) from error
+    return container, main_track(container, path)
+
+
+def main_track(container: InputContainer, name: object) -> av.VideoStream:
+    """The container is closed if it has none."""
     covers = Disposition.attached_pic | Disposition.timed_thumbnails
     tracks = [track for track in container.streams.video if not track.disposition & covers]
     decodable = [track for track in tracks if track.codec_context is not None]
@@ -63,11 +68,11 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
         problem = "uses a video codec that this build of PyAV cannot decode"
     if problem:
         container.close()
-        raise ContinuumError(f"{path} {problem}")
+        raise ContinuumError(f"{name} {problem}")
     stream = max(decodable, key=_prominence)
-    check_size(path, 0, stream.codec_context.width * stream.codec_context.height)
+    check_size(name, 0, stream.codec_context.width * stream.codec_context.height)
     stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}  # sizes can change later
-    return container, stream
+    return stream
 
 
 def _open_file(path: Path) -> InputContainer:

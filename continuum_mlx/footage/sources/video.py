@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import cast
 
 import av
 import numpy as np
 from av.format import Flags
 
-from continuum_mlx.data.pictures import DEPTHS, Scaler, bits_to_hold, pixel_format
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.sources.base import FootageWarning, PictureSource, check_size
 from continuum_mlx.footage.sources.decoder import Decoder
+from continuum_mlx.footage.sources.display import Display
 from continuum_mlx.footage.sources.packets import MISSING, list_packets, open_video
 
 MAX_REORDERING = 64  # frames; codecs allow 16, so a stamp further out of place is a clock reset
@@ -37,21 +36,16 @@ class VideoSource(PictureSource):
             self.capture_fps = _capture_fps(container.metadata | stream.metadata)
             self._tick = stream.time_base
             self._codec = stream.codec_context.name
-            self._clockless = self.packets.invented or _is_clockless(container.format)
+            self._clockless = self.packets.invented or is_clockless(container.format)
             self._is_avi = container.format.name == "avi"
             may_reset = _has_flag(container.format, Flags.ts_discont)
             may_reorder = bool(stream.codec_context.has_b_frames)
             pixel_aspect = float(stream.sample_aspect_ratio or 1)
         first = self._find_order(may_reorder, may_reset)
         self.count = len(self.order)
-        self._transpose, self._row_step, self._column_step = _orientation(first)
-        size = first.height, max(1, round(first.width * pixel_aspect))
-        check_size(path, self.count, size[0] * size[1])
-        grey = first.format.name.startswith(("gray", "mono", "ya"))
-        self.frame_shape = (*(size[::-1] if self._transpose else size), 1 if grey else 3)
-        self._depth = max(component.bits for component in first.format.components)
-        # Cameras store 10 to 14 bits in these formats too, without scaling them up.
-        self.raw = self._depth == 16 and (grey or first.format.is_rgb)
+        self._display = Display(first, pixel_aspect)
+        self.frame_shape, self.raw = self._display.shape, self._display.raw
+        check_size(path, self.count, self.frame_shape[0] * self.frame_shape[1])
         self._idle: list[_Cursor] = []
 
     def _find_order(self, may_reorder: bool, may_reset: bool) -> av.VideoFrame:
@@ -122,21 +116,12 @@ class VideoSource(PictureSource):
         return ticks.astype(np.float64) * self._tick.numerator / self._tick.denominator
 
     def _find_bits(self) -> int:
-        if self.raw:
-            return bits_to_hold(map(self._raw_levels, self._decoded(np.arange(self.count))))
-        return next((depth for depth in DEPTHS if depth >= self._depth), DEPTHS[-1])
-
-    def _raw_levels(self, frame: av.VideoFrame) -> np.ndarray:
-        return frame.to_ndarray(format=pixel_format(self.frame_shape[2], deep=True))
+        return self._display.bits(self._decoded(np.arange(self.count)))
 
     def pictures(
         self, indices: np.ndarray, shape: tuple[int, ...], bits: int, deep: bool
     ) -> Iterator[np.ndarray]:
-        scaler = Scaler((shape[1], shape[0], shape[2]) if self._transpose else shape, bits, deep)
-        for frame in self._decoded(indices):
-            picture = scaler.array(self._raw_levels(frame)) if self.raw else scaler.decoded(frame)
-            picture = picture.swapaxes(0, 1) if self._transpose else picture
-            yield picture[:: self._row_step, :: self._column_step]
+        return map(self._display.converter(shape, bits, deep), self._decoded(indices))
 
     def _decoded(self, indices: np.ndarray) -> Iterator[av.VideoFrame]:
         if len(indices) == 1:
@@ -213,10 +198,10 @@ class _Cursor:
 
 
 def _has_flag(container: av.ContainerFormat, flag: Flags) -> bool:
-    return bool(container.flags & cast(int, flag.value))
+    return bool(container.flags & flag.value)
 
 
-def _is_clockless(container: av.ContainerFormat) -> bool:
+def is_clockless(container: av.ContainerFormat) -> bool:
     """Bare streams and stills, to which FFmpeg gives a rate of its own choosing."""
     return (
         _has_flag(container, Flags.no_timestamps)
@@ -231,15 +216,3 @@ def _capture_fps(tags: dict[str, str]) -> float | None:
     except (KeyError, ValueError):
         return None
     return rate if 0 < rate < np.inf else None
-
-
-def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
-    """Whether to transpose, and then the step (1 or -1) along the rows and the columns."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return False, 1, 1
-    # The stored point (x, y) is shown at (a x + c y, b x + d y).
-    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-    transpose = abs(b) > abs(a)
-    down, across = (b, c) if transpose else (d, a)
-    return transpose, -1 if down < 0 else 1, -1 if across < 0 else 1
