@@ -227,9 +227,9 @@ def test_an_iterator_may_reuse_one_buffer():
 def test_a_clip_stands_for_its_frames(tmp_path):
     model, (frames, times) = make("invariant", "motion"), clip(40, "motion")
     np.save(tmp_path / "clip.npy", larger := (frames * 255).astype(np.uint8).repeat(3, axis=1))
-    assert same(
-        model.predict(read_clip(tmp_path / "clip.npy", times), times), model.predict(larger, times)
-    )
+    with pytest.warns(UserWarning, match="aspect"):
+        found = model.predict(read_clip(tmp_path / "clip.npy", times), times)
+    assert same(found, model.predict(larger, times))
 
 
 def test_timestamps_that_look_like_milliseconds_get_a_warning():
