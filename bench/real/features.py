@@ -84,7 +84,7 @@ class Thermal(Features):
 
 
 class Poses(Features):
-    """Of two animals. A filled point is its x, its y, whether it was missing, and the frame's gap."""
+    """Of two animals. A filled point is x, y, whether it was missing, and the frame's gap."""
 
     def filled(self, frames: np.ndarray, times: np.ndarray) -> np.ndarray:
         points = frames.reshape(len(frames), -1, 2).astype(np.float32)

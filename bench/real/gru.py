@@ -27,6 +27,7 @@ class Network(nn.Module):
         pictures, values = sample.ndim == 3, torch.from_numpy(sample)
         axes = None if pictures else 0
         self.centre, self.spread = values.mean(axes), values.std(axes) + 1e-3
+        self.spread = self.spread.where(self.spread > 2e-3, 1)  # the gap is constant until thinned
         self.pictures = pictures and nn.Sequential(
             nn.Conv2d(1, 16, 4, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU()
         )
