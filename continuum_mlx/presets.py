@@ -35,8 +35,8 @@ PRESETS = {
         | {"learning_rate": 0.003, "drop": 0.7, "shorten": 0.75},
         picture_encoder="motion",
         pose_encoder="pose",
-        # Filtering every pixel is costly, so that encoder gets half as many ticks.
-        by_encoder={"motion": {"tick": 1.0}},
+        # These encoders do their costly work at each tick, so they get half as many.
+        by_encoder={name: {"tick": 1.0} for name in ("motion", "pose", "pose_and_place")},
     ),
     "continuum": _baseline("elapsed"),
     "status_quo": _baseline("index"),

@@ -4,6 +4,7 @@ Straight lines join the frames into a path, and a cell is the path's mean over i
 that lie on the path change nothing, and a higher rate only averages the noise away.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ class Grid(NamedTuple):
     tick: float  # seconds
     cells: int  # in a tick
     interval: float  # the usual seconds between training frames
-    flags: bool = False  # whether each feature is followed by one that is 1 where it was observed
+    # More features of each frame, from the frames with their NaN and their gaps in intervals.
+    describe: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
 
 class Ticks(NamedTuple):
@@ -71,15 +73,17 @@ def read_ticks(
     If `causal`, a missing value is joined only to what is known when its tick is complete.
     """
     if frames.ndim == 2:
-        observed = ~np.isnan(frames)
-        if not observed.all():
+        given = frames
+        if np.isnan(frames).any():
             horizon = None
             if causal:
                 step = ends[1] - ends[0]
                 needed = (places[:-1] - ends[0]) // step + 1  # by the first tick that reads a frame
                 horizon = np.append(0, places.searchsorted(ends[0] + step * needed))
             frames = missing.filled(frames, seconds, horizon)
-        frames = np.hstack([frames, observed], dtype=np.float32) if grid.flags else frames
+        if grid.describe:
+            gaps = (np.diff(seconds, prepend=seconds[0]) / grid.interval).clip(1, missing.MAX_WAIT)
+            frames = np.hstack([frames, grid.describe(given, gaps)], dtype=np.float32)
     edges = np.linspace(ends[0], ends[-1], (len(ends) - 1) * grid.cells + 1)
     times = np.interp(ends, places, seconds) + grid.tick * (ends - ends.clip(places[0], places[-1]))
     dt = np.diff(times)[1:] / grid.tick / (ends[1] - ends[0])

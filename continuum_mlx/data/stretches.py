@@ -83,6 +83,8 @@ class Stretches:
         (frames, times, targets, _), places = dataset.recordings[number], dataset.places[number]
         ends = first + tempo * np.arange(-2, dataset.stretch)
         shown = self._scales.standardised(frames[kept])
+        if vary and self._grid.describe:
+            shown, vary = vary(shown, rng), None
         ticks = read_ticks(shown, times[kept], places[kept], self._grid, ends)
 
         asked = ends[2:, None] + [0, tempo / 2]

@@ -107,7 +107,7 @@ def learn_familiar(
     margin = np.maximum(slack, share * (high - low))
     if config.encoder == "pose":  # it does not see where the points are, nor which way they go
         columns = np.ravel([axis for animal in config.frames.points for p in animal for axis in p])
-        margin[len(FEATURE) * columns] = np.inf
+        margin[len(FEATURE) * columns] = margin[len(FEATURE) * columns + 1] = np.inf
     return {"scene": scene, "familiar": np.stack([low - margin, high + margin])}
 
 

@@ -32,6 +32,7 @@ TICK_PHASE = (3 - 5**0.5) / 2
 # In durations of a usual clip: the blocks are told how recently the clip began, on these scales.
 AGE_SCALES = (1 / 16, 1 / 4, 1)
 TRAINING_STRETCH = (0.4, 1.25)  # of the time constants
+VELOCITY_GAIN = 4  # a well-sampled signal changes by a fraction of its size in an interval
 BLOCK = 32  # frames whose filters are unrolled into one matrix
 
 
@@ -178,7 +179,10 @@ class InvariantSSM(SequenceModel):
                 f"interval must be above 0 and at most the memory, not {interval} and {memory}"
             )
         clock = FilterClock(0.5, (0.35, 0.5), memory / interval)
-        encoder = VectorEncoder(np.ones((clock.taps, features)), width)
+        encoder = VectorEncoder(np.outer([1, VELOCITY_GAIN], np.ones(features)), width)
+        # MLX's usual start shrinks the input at each layer, until the biases drown it.
+        for layer in (encoder.up, encoder.down):
+            layer.weight, layer.bias = math.sqrt(6) * layer.weight, mx.zeros_like(layer.bias)
         backbone = SSMStack(width, 2 * width, n, depth, memory / interval)
         super().__init__(encoder, clock, backbone, (features,), width, interval)
         self.norm = nn.RMSNorm(width)

@@ -9,6 +9,7 @@ from itertools import combinations
 import mlx.core as mx
 import numpy as np
 
+from continuum_mlx.data.sightings import Sightings
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.nn.encoders import ENCODERS, Encoder
@@ -22,7 +23,7 @@ TINY = 1e-12
 
 
 def _squashed(x: mx.array, knee: float) -> mx.array:
-    """Linear up to about the knee and bounded after it, so a mistracked point's jump stays small."""
+    """Linear up to about the knee and then bounded, so a mistracked point's jump stays small."""
     return 2 * x / (mx.abs(x) + knee)
 
 
@@ -48,14 +49,14 @@ class Geometry:
         self._same_body = mx.array(same_body.astype(np.float32))
         self._bodies = mx.array((owner[:, None] == owner).astype(np.float32))
         gains = np.divide(scales.input_spread, scales.input_change).astype(np.float32)
-        self._gains, self.points = mx.array(gains), mx.array(np.ascontiguousarray(self._columns.T))
+        self._gains, self._points = mx.array(gains), mx.array(np.ascontiguousarray(self._columns.T))
         self.size = 2 * len(pairs) + 4 * len(owner) + 2 * len(plain) + 1
 
     def __call__(self, x: mx.array, velocity: mx.array) -> mx.array:
         """From (count, features), standardised and a training interval, to (count, size)."""
         # Points lead, since gathering whole rows is far quicker than gathering single values.
         x, velocity = x.T, (velocity * self._gains).T
-        at, moving = x[self.points], velocity[self.points]  # (axes, points, count)
+        at, moving = x[self._points], velocity[self._points]  # (axes, points, count)
         known = (mx.abs(at).sum(axis=0) > 0).astype(mx.float32)  # one that was never seen is at 0
 
         apart, parting = (each[:, self._first] - each[:, self._second] for each in (at, moving))
@@ -80,7 +81,6 @@ class Geometry:
         return mx.concatenate(found).T
 
     def varied(self, frames: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
-        """`frames` is (length, features), and may have as many flags after those."""
         if self._place or not strength:
             return frames
         frames, columns = frames.copy(), self._columns
@@ -89,8 +89,7 @@ class Geometry:
             turned = np.roll(
                 columns, rng.integers(1, len(self._animals)) * len(self._animals[0]), 0
             )
-            for first in range(0, frames.shape[1], self._gains.size):
-                frames[:, first + columns] = frames[:, first + turned]
+            frames[:, columns] = frames[:, turned]
         return frames
 
 
@@ -115,28 +114,25 @@ class PoseEncoder(Encoder):
 
 
 class PoseTickEncoder(TickEncoder):
-    """The geometry of each cell and which points were seen in it, pooled over a tick."""
+    """The geometry of each cell and what was really seen in it, pooled over a tick."""
 
     MOST_CELLS = 4
-    flags = True
 
     def __init__(self, config: ModelConfig, place: bool = False) -> None:
         super().__init__()
-        self.geometry, self.cells = (
-            Geometry(config, place),
-            min(round(config.tick), self.MOST_CELLS),
-        )
-        self._cells_an_interval = self.cells / config.tick
-        inputs = self.geometry.size + self.geometry.points.shape[1]
-        self.up = Linear(inputs, config.width, reads_data=True)
+        self.geometry, self.describe = Geometry(config, place), Sightings(config.frames.points)
+        self.cells = min(round(config.tick), self.MOST_CELLS)
+        self._features, self._cells_an_interval = config.frames.shape[0], self.cells / config.tick
+        sighted = self.describe(np.zeros((1, self._features)), np.ones(1)).size
+        self.up = Linear(self.geometry.size + sighted, config.width, reads_data=True)
         self.down = Linear(2 * config.width, config.width)
 
     def __call__(self, cells: mx.array) -> mx.array:
-        x, seen = mx.split(cells[:, self.cells :].flatten(0, 1), 2, axis=1)
-        before = cells[:, self.cells - 1 : -1, : x.shape[1]].flatten(0, 1)
+        x, sightings = mx.split(cells[:, self.cells :].flatten(0, 1), [self._features], axis=1)
+        before = cells[:, self.cells - 1 : -1, : self._features].flatten(0, 1)
         # A point that first comes into view did not move there from 0.
         velocity = (x - before) * (before != 0) * self._cells_an_interval
-        found = [self.geometry(x, velocity), 2 * seen[:, self.geometry.points[0]] - 1]
+        found = [self.geometry(x, velocity), sightings]
         patterns = relu(self.up(mx.concatenate(found, axis=1)))
         by_tick = patterns.reshape(len(cells), -1, self.cells, patterns.shape[1])
         return relu(self.down(mx.concatenate([by_tick.mean(axis=2), by_tick.max(axis=2)], axis=2)))

@@ -18,7 +18,8 @@ class TickEncoder(nn.Module):
     """An entry of TICK_ENCODERS is called with the `ModelConfig`."""
 
     cells = 1  # in a tick
-    flags = False  # see `Grid`
+    # See `Grid`. With it, `varied` is given the frames in place of the cells.
+    describe: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def __call__(self, cells: mx.array) -> mx.array:
         """(batch, (1 + ticks) * cells, *frame_shape), standardised, to (batch, ticks, width)."""

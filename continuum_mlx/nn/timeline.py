@@ -60,8 +60,8 @@ class TimelineNetwork(nn.Module):
 
     @property
     def grid(self) -> Grid:
-        interval = self.config.scales.interval
-        return Grid(self.config.tick * interval, self.encoder.cells, interval, self.encoder.flags)
+        interval, encoder = self.config.scales.interval, self.encoder
+        return Grid(self.config.tick * interval, encoder.cells, interval, encoder.describe)
 
     def __call__(self, x: mx.array, dt: mx.array) -> tuple[mx.array, mx.array]:
         past, _ = self.forward(x, dt)

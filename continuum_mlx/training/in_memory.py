@@ -33,7 +33,9 @@ def read_recordings(recordings: Sequence[Any]) -> tuple[list[Timed], FrameFormat
     sources = [frames for frames, _ in pairs]
     format = format_of_clips(sources) if True in kinds else format_of_arrays(sources)
     fitted = [
-        np.stack(list(f.for_model(format))) if isinstance(f, Clip) else fit_frames(f, format)
+        np.stack(list(f.for_model(format)))
+        if isinstance(f, Clip)
+        else fit_frames(as_frames(f, "it"), format)
         for f in sources
     ]
     if len({frames.dtype == np.uint8 for frames in fitted}) > 1:
@@ -48,7 +50,7 @@ def _checked(recording: Any) -> tuple[Any, np.ndarray]:
         raise ContinuumError("expected a Clip, or a pair of frames and timestamps")
     frames, times = recording[0], checked_timestamps(recording[1], None)
     if not isinstance(frames, Clip):
-        frames = as_frames(as_numbers(frames, "frames"), "it")
+        as_frames(frames := as_numbers(frames, "frames"), "it")  # its shape still tells of points
     if len(frames) != len(times):
         raise ContinuumError(f"there are {len(frames)} frames but {len(times)} timestamps")
     if times[-1] == times[0]:
