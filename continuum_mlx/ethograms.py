@@ -86,7 +86,7 @@ def plot_against_truth(
     """Each recording is its name, its times, and the true and the found values of the labels."""
     from matplotlib.patches import Patch
 
-    panels = figure.subplots(len(recordings), len(labels), squeeze=False)
+    *panels, legends = figure.subplots(len(recordings) + 1, len(labels), squeeze=False)
     for row, (name, times, truth, found) in zip(panels, recordings, strict=True):
         row[0].set_title(name, loc="left", fontsize=9)
         for i, (panel, label) in enumerate(zip(row, labels, strict=True)):
@@ -98,11 +98,12 @@ def plot_against_truth(
             else:
                 some = slice(None, None, -(-len(times) // MOST_POINTS))
                 panel.plot(times[some], truth[some, i], "k", times[some], found[some, i], "C0")
-    for panel, label in zip(panels[-1], labels, strict=True):
+    for panel, legend, label in zip(panels[-1], legends, labels, strict=True):
+        legend.axis("off")
         panel.set_xlabel(
             f"{label.heading}{'' if label.classes else ' (the truth is black)'}, by seconds"
         )
         keys = [Patch(color=_colour(i), label=word) for i, word in enumerate(label.classes)]
         if 0 < len(keys) <= MOST_CLASSES:
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, -1), "frameon": False}
-            panel.legend(handles=keys, ncols=max(1, 6 // len(labels)), fontsize=8, **place)
+            columns = max(1, 6 // len(labels))
+            legend.legend(handles=keys, ncols=columns, fontsize=8, loc="center", frameon=False)

@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
         if args.data not in (None, *BUILT_IN):
             manifest = read_manifest(args.data, between=args.between)
         implied = "timeline" if manifest and not args.arm and holds_bouts(manifest) else None
-        between = manifest.between if manifest and (implied or args.task) == "timeline" else None
+        between = manifest.between if manifest and (args.task or implied) == "timeline" else None
         recipe = make_recipe(**dict[str, Any](task=implied, between=between) | given)
         folder = folder or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
     if recipe is None or (args.resume and (folder / runs.CONFIG).exists()):
@@ -130,10 +130,8 @@ def task_note(recipe: Recipe, manifest: "Manifest") -> str:
     if recipe.task == "clip":
         return "Each row is a clip with one answer. If the rows are bouts, use --task timeline."
     outside = f"is {manifest.between!r}" if manifest.between else "is unlabelled (see --between)"
-    return (
-        f"The rows are bouts, so this trains a timeline. Time outside them {outside}. "
-        "For one answer a row, use --task clip."
-    )
+    other = "" if manifest.between else " For one answer a row, use --task clip."
+    return f"The rows are bouts, so this trains a timeline. Time outside them {outside}.{other}"
 
 
 def print_roles(manifest: "Manifest") -> None:

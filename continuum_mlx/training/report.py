@@ -75,7 +75,6 @@ def tables(reports: Sequence[Report]) -> Iterator[Table]:
 
 def _table(title: str, columns: list[tuple[str, Measure, Report]]) -> Table:
     table = Table("schedule", "fps", title=Text(title), box=SIMPLE_HEAD, caption_justify="left")
-    table.caption = "* the training rate. constant: always the training median or commonest class."
     rows: dict[tuple[str, float], list[float | None]] = {}
     for i, (heading, measure, report) in enumerate(columns):
         table.add_column(Text(heading), justify="right", overflow="fold")
@@ -83,6 +82,8 @@ def _table(title: str, columns: list[tuple[str, Measure, Report]]) -> Table:
             row = rows.setdefault((cell["schedule"], cell["fps"]), [None] * len(columns))
             row[i] = measure.of(cell)
     trained = {report["trained_fps"] for _, _, report in columns}
+    table.caption = "* the training rate. " * any(fps in trained for _, fps in rows)
+    table.caption += "constant: always the training median or commonest class."
     for (schedule, fps), values in rows.items():
         table.add_row(schedule, f"{fps:g}" + " *" * (fps in trained), *map(_figure, values))
     constants = [measure.of(report["cells"][0]["constant"]) for _, measure, report in columns]
@@ -123,7 +124,7 @@ def plot(
     shown = measures(reports)
     schedules = list(dict.fromkeys(c["schedule"] for report in reports for c in report["cells"]))
     recordings = recordings[:: -(-len(recordings) // MOST_RECORDINGS) or 1]
-    heights = [(1 + len(recordings)) * bool(recordings), 0.6 + 2.4 * len(shown)]
+    heights = [(1.5 + len(recordings)) * bool(recordings), 0.6 + 2.4 * len(shown)]
     width = max(1.5 + 3 * len(schedules), WIDTH * bool(recordings))
     with figure_at(path, (width, sum(heights))) as figure:
         if recordings:

@@ -50,7 +50,7 @@ def timeline_cell(
             cell["f1"][label.name] = dict(zip(label.classes, by_class, strict=True))
             cell["confusion"][label.name] = counts.tolist()
             pairs = [(v[:, i], t[:, i]) for v, t in zip(values, truths, strict=True)]
-            cell["bout_f1"][label.name] = bout_f1(pairs)
+            cell["bout_f1"][label.name] = bout_f1(pairs, only=1 if label.overlaps_in else None)
             right, confidence = (found == truth)[known, i], estimates[known][:, part].max(axis=1)
             cell["calibration_error"][label.name] = calibration_error(right, confidence)
     constant = np.broadcast_to(model.config.scales.label_centre, truth.shape)
@@ -59,11 +59,18 @@ def timeline_cell(
     return {"n": int(np.isfinite(truth).any(axis=1).sum())} | cell, values
 
 
-def bout_f1(recordings: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
-    """From each recording's found and true classes. Only the labelled frames count."""
+def bout_f1(
+    recordings: Sequence[tuple[np.ndarray, np.ndarray]], only: int | None = None
+) -> float | None:
+    """From each recording's found and true classes, over its labelled frames.
+
+    `only` is the one class that has bouts, where the other is their absence.
+    """
     matches = bouts = 0
     for found, truth in recordings:
         found = np.where(np.isnan(truth), np.nan, found)
+        if only is not None:
+            found, truth = (np.where(values == only, only, np.nan) for values in (found, truth))
         ids = []
         for values in (found, truth):
             runs = runs_of(values)
@@ -73,7 +80,7 @@ def bout_f1(recordings: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
         pairs, shared = np.unique(np.c_[mine, theirs][found == truth], axis=0, return_counts=True)
         union = my_sizes[pairs[:, 0]] + their_sizes[pairs[:, 1]] - shared
         matches += int((shared > MATCH * union).sum())
-    return 2 * matches / bouts
+    return 2 * matches / bouts if bouts else None
 
 
 def calibration_error(right: np.ndarray, confidence: np.ndarray) -> float:

@@ -262,3 +262,9 @@ def test_a_bout_counts_once_and_where_it_overlaps_by_more_than_half():
     truth = np.array([0, 0, 0, 0, 1, 1, 1, 1, np.nan, np.nan, 0, 0])
     found = np.array([0, 0, 0, 1, 1, 0, 1, 1, 1, 0, 0, 0])
     assert bout_f1([(found, truth)]) == 2 * 2 / (5 + 3)
+
+
+def test_the_time_without_a_behaviour_is_no_bout():
+    truth, never = np.repeat([0.0, 1, 0], [20, 2, 5]), np.zeros(27)
+    assert bout_f1([(never, truth)], only=1) == 0 and bout_f1([(truth, truth)], only=1) == 1
+    assert bout_f1([(never, never)], only=1) is None

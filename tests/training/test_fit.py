@@ -76,7 +76,8 @@ def test_unfamiliar_pictures_get_a_warning_and_ordinary_ones_do_not(on_pictures)
             on_pictures.predict(frames[::2], times[::2])
     frames, times = clips[0]
     noise = rng.integers(0, 256, frames.shape, np.uint8)
-    for odd in (frames[:1].repeat(7, 0), 0 * frames, 255 - frames, noise, np.roll(frames, 8, 1)):
+    elsewhere = np.uint8(frames // 2 + np.arange(-4, 12).clip(0) * 10)
+    for odd in (frames[:1].repeat(7, 0), 0 * frames, 255 - frames, noise, elsewhere):
         with pytest.warns(UnfamiliarInput):
             on_pictures.predict(odd, times)
     with pytest.warns(UnfamiliarInput, match="faster|higher"):
