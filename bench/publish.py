@@ -10,6 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from bench.real import tables as real_tables
 from bench.report import (
     default_tables,
     duration_tables,
@@ -32,6 +33,7 @@ SOURCES = (
     grid_pages,
     interface_tables,
     reading_tables,
+    real_tables,
     speed_tables,
     vlm_tables,
 )

@@ -3,7 +3,7 @@
 python bench/real_data.py layout SET --download FOLDER --recordings FOLDER
 python bench/real_data.py peers|ours SET --recordings FOLDER [--seeds N ...]
 python bench/real_data.py ablations|time_to_score SET --recordings FOLDER
-python bench/real_data.py ball
+python bench/real_data.py ball|pendulum
 
 Each run is saved in results/real_*.json as it ends, and is not run again while it is there.
 """
@@ -19,7 +19,7 @@ from bench.real.settings import RATES, SEEDS
 from bench.report.results import RESULTS
 from continuum_mlx import ContinuumError
 
-STUDIES = ("layout", "peers", "ours", "ablations", "time_to_score", "ball")
+STUDIES = ("layout", "peers", "ours", "ablations", "time_to_score", "ball", "pendulum")
 
 
 def arguments() -> argparse.Namespace:
@@ -36,7 +36,7 @@ def arguments() -> argparse.Namespace:
     add("--results", type=Path, default=RESULTS, metavar="DIR", help="default results/")
     add("--steps", type=int, help="a brief trial of our model, which needs other --results")
     args = parser.parse_args()
-    if args.study != "ball" and not (args.set and args.recordings):
+    if args.study not in ("ball", "pendulum") and not (args.set and args.recordings):
         parser.error(f"{args.study} needs a set and --recordings")
     if args.study == "layout" and not args.download:
         parser.error("layout needs --download")
@@ -54,6 +54,10 @@ def main() -> None:
         from bench.real.ball_study import ball_study
 
         return ball_study(args.results, args.steps)
+    if args.study == "pendulum":
+        from bench.real.pendulum_study import pendulum_study
+
+        return pendulum_study(args.results, args.steps)
     folder = args.recordings / args.set
     if args.study == "layout":
         from bench.real.layouts import make_layout

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from bench.real.runs import saved_runs
 from bench.report.plots import TITLES, plot_study
 from bench.report.results import RESULTS, result
 from bench.report.tables import measured_on, short_commit, table, verdict
@@ -29,7 +30,7 @@ PUBLISHED = {
     "S5 told the interval as an input": "4.13 ± 0.43",
     "S5 without the interval": "6.68 ± 0.38",
 }
-PENDULUM_GOALS = (3.41, 3.0)
+PENDULUM_GOAL = 3.0
 KEY_CELLS = [
     ("uniform", 2),
     ("uniform", 4),
@@ -240,15 +241,18 @@ def pendulum(folder: Path = RESULTS) -> str:
             ", ".join(f"{1000 * x:.2f}" for x in found["seeds"]),
             "no",
             "our generator",
-            *(verdict(1000 * found["mean"] <= goal) for goal in PENDULUM_GOALS),
+            verdict(1000 * found["mean"] <= PENDULUM_GOAL),
         ]
         for arm, found in rows.items()
     ]
-    lines += [[name, mse, "", "no", "theirs; quoted", "", ""] for name, mse in PUBLISHED.items()]
-    goals = (f"At most {goal}" for goal in PENDULUM_GOALS)
-    return table(
-        ["Pendulum", "Test MSE x 1000", "By seed", "Sees future frames", "Data", *goals], lines
-    )
+    timeline = saved_runs("pendulum", folder).get("two_way", {})
+    for way, ahead in (("causal", "no"), ("two_way", "yes")) if timeline else ():
+        mse = 1000 * timeline[way]
+        figures = [f"{mse:.2f}"] * 2
+        lines.append(["two_way", *figures, ahead, "our generator", verdict(mse <= PENDULUM_GOAL)])
+    lines += [[name, mse, "", "no", "theirs; quoted", ""] for name, mse in PUBLISHED.items()]
+    headings = ["Pendulum", "Test MSE x 1000", "By seed", "Sees future frames", "Data"]
+    return table([*headings, f"At most {PENDULUM_GOAL}"], lines)
 
 
 def _pendulum(folder: Path) -> Iterator[str]:
@@ -257,8 +261,8 @@ def _pendulum(folder: Path) -> Iterator[str]:
         "The regression benchmark of Schirmer et al. 2022 (CRU), in the form of Smith et al. 2023 "
         "(S5), **on a re-implemented generator**. [The method](../docs/RESULTS.md#the-pendulum) "
         "says how our training differs from theirs. Their ± is the standard deviation over seeds. "
-        "`continuum` did better than `invariant` on validation, so the last two of our rows are "
-        "extras, with one seed each."
+        "`continuum` did better than `invariant` on validation, so our rows with one seed are "
+        "extras. Figures from different generators cannot be ranked."
     )
     yield from (_method(result("grid_pendulum", folder), "pendulum"), pendulum(folder))
 
@@ -286,4 +290,4 @@ def write_pages(folder: Path = RESULTS) -> None:
                 plot_study(rows, ["speed"], folder / "rates.png")
 
 
-BLOCKS = {block.__name__: block for block in (claims, headline, pendulum, reproduction)}
+BLOCKS = {block.__name__: block for block in (claims, headline, reproduction)}

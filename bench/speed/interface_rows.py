@@ -16,7 +16,6 @@ from typing import Any
 
 from bench.report.results import ROOT
 from bench.speed.measure import measured
-from continuum_mlx.presets import PRESETS
 
 Found = dict[str, Any]
 Contender = Callable[[Sequence[Any]], list[Found]]  # from the sizes to the figures of each
@@ -92,7 +91,7 @@ def generate(folder: Path) -> Found:
 
 
 def step(arm: str, folder: Path) -> Found:
-    names = ("ours", "pytorch", "jax") if arm in ARMS_WITH_PEERS else ("ours",)
+    names = ("ours", "pytorch", "jax")
     found = in_turns(BATCHES, **{w: partial(measured, "step", w, arm, STEP_SECONDS) for w in names})
     for ours, *peers in zip(*found["contenders"].values(), strict=True):
         if not all(math.isclose(p["first_loss"], ours["first_loss"], rel_tol=1e-4) for p in peers):
@@ -154,7 +153,7 @@ ROWS: dict[str, Callable[[Path], Found]] = {
     "importing NumPy and PyAV": imports,
     "scan": scan,
     "generate": generate,
-    **{f"step {arm}": partial(step, arm) for arm in PRESETS},
+    **{f"step {arm}": partial(step, arm) for arm in ARMS_WITH_PEERS},
     "eval": evaluate,
     # One arm of each clock.
     **{f"push {arm}": partial(push, arm) for arm in ("invariant", "continuum", "resampled")},
