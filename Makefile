@@ -22,6 +22,12 @@ demo: install
 	done
 	$(BIN)/continuum-mlx eval runs/demo-continuum runs/demo-status_quo runs/demo-invariant \
 		--fps 2 4 8 12 24 --episodes 100 --plot runs/demo.png
+	test -d runs/demo-data || $(BIN)/python examples/make_recordings.py runs/demo-data
+	$(BIN)/continuum-mlx train --data runs/demo-data/train.csv --steps $(DEMO_STEPS) \
+		--out runs/demo-timeline --resume
+	cd runs/demo-data && ../../$(BIN)/continuum-mlx predict ../demo-timeline recordings/new.csv \
+		--plot ../ethogram.png
+	@echo "The ethogram is in runs/ethogram.png"
 
 test: install
 	$(BIN)/python -m pytest
