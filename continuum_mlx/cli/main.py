@@ -23,6 +23,7 @@ COMMANDS = {
     "sample": "write frames that are evenly spaced in time",
     "ask": "ask a frozen language model about a clip",
     "graft": "teach a frozen language model to read a trained run's state",
+    "launch": "run mlx.launch, and fail if one of its processes does",
     "doctor": "show the scan back end in use, why, and its self-check",
 }
 

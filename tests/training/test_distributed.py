@@ -1,18 +1,24 @@
-"""Training in two processes on loopback, under `mlx.launch`."""
+"""Training in two processes on loopback, under `continuum-mlx launch`."""
 
+import io
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
+from types import SimpleNamespace
 
 import mlx.core as mx
+import mlx.nn as nn
 import numpy as np
 import pytest
 
 from continuum_mlx.runs import folder as runs
+from continuum_mlx.scan.host import evaluate
+from continuum_mlx.training.distributed import World
+from continuum_mlx.training.trainer import Trainer
 
 # Each process works in a folder of its own, as on machines that share no disk.
 WORKER = """
@@ -32,7 +38,7 @@ def launch(folder, *command):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    launcher = [Path(sys.executable).with_name("mlx.launch"), "-n", 2, "--starting-port", port]
+    launcher = [sys.executable, "-m", "continuum_mlx", "launch", "-n", 2, "--starting-port", port]
     return subprocess.Popen(
         [*map(str, launcher), "--", sys.executable, *map(str, command)],
         cwd=folder,
@@ -75,7 +81,8 @@ def manifest(tmp_path):
 @pytest.mark.parametrize("batch_size", [5, 1])
 def test_two_processes_reach_the_weights_of_one(batch_size, manifest, tmp_path, cli):
     options = ("--data", manifest, "--steps", 8, "--batch-size", batch_size)
-    printed = output(train(tmp_path, *options))
+    printed = output(job := train(tmp_path, *options))
+    assert job.returncode == 0
     assert "in 2 processes" in printed and printed.count("Saved the weights") == 1
     assert not list((tmp_path / "1").iterdir())
     cli("train", *options, "--out", tmp_path / "alone")
@@ -91,7 +98,8 @@ def test_a_killed_worker_ends_the_job_and_the_run_resumes(manifest, tmp_path):
         time.sleep(0.01)
     os.kill(int((tmp_path / "pid1").read_text()), signal.SIGKILL)
     printed = output(job)
-    assert "rank 1 exited with code" in printed and "Saved the weights" not in printed
+    assert job.returncode == 1 and re.search("error: .*rank 1 exited with code", printed)
+    assert "Saved the weights" not in printed
     assert "Traceback" not in printed and runs.read_arrays(checkpoint)[1]["step"] < 60
 
     assert "Saved the weights" in output(train(tmp_path, "--resume"))
@@ -99,3 +107,37 @@ def test_a_killed_worker_ends_the_job_and_the_run_resumes(manifest, tmp_path):
     output(train(tmp_path / "unbroken", *options))
     resumed, unbroken = (flat_weights(tmp_path / name) for name in ("0/run", "unbroken/0/run"))
     assert (resumed == unbroken).all()
+
+
+def test_a_bad_option_of_the_launcher_fails(tmp_path):
+    command = [sys.executable, "-m", "continuum_mlx", "launch", "-n", "0", "--", "true"]
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 1 and "could not run the processes" in done.stderr
+
+
+def pending(*arrays):
+    """The operations that these arrays still wait for."""
+    mx.export_to_dot(graph := io.StringIO(), *arrays)
+    return set(re.findall(r'label ="(\w+)", shape=rectangle', graph.getvalue()))
+
+
+def test_no_work_of_the_gpu_waits_for_another_process(monkeypatch):
+    """Metal ends a command buffer that waits about 5 s, and a slow process can take longer."""
+    seen, layer = [], nn.Linear(3, 1)
+
+    def all_sum(x, **_):
+        seen.append((mx.default_device().type, pending(x), evaluate(x)))
+        return 2 * x
+
+    def move(gradient, share):
+        seen.append(pending(*gradient.values()))
+        return share
+
+    monkeypatch.setattr(mx.distributed, "init", lambda: SimpleNamespace(size=lambda: 2))
+    monkeypatch.setattr(mx.distributed, "all_sum", all_sum)
+    trainer = Trainer(layer, lambda x: layer(x).sum(), 10, 0.1, compiled=True, world=World(0, 2))
+    trainer._halves = (trainer._halves[0], move)
+    trainer.update(0, mx.ones((2, 3)))
+    (device, before, outside_compile), after = seen
+    assert device == mx.cpu and outside_compile
+    assert {"Concatenate"} <= before <= {"Concatenate", "Reshape"} and not after
