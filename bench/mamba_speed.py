@@ -18,6 +18,7 @@ from continuum_mlx.mamba import accelerate
 
 # isort: split
 import mlx.core as mx
+import mlx.nn as nn
 from mlx_lm.generate import generate_step
 from mlx_lm.models import mamba
 
@@ -29,7 +30,7 @@ from continuum_mlx.scan import backends
 WIDTH, TOKENS = 768, 2048  # the width of the smallest published Mamba
 PROMPT, GENERATED, TURNS = 16, 32, 5
 # The second shows how much of the gain is the scan's: on Linux, accelerate also speeds up products.
-CONTENDERS = ("mlx-lm", "mlx-lm's loop with our projections", "accelerate")
+CONTENDERS = ("mlx-lm", "the fused scan alone", "accelerate")
 SLOW = 2  # seconds, past which a call is timed once
 
 
@@ -39,8 +40,9 @@ def make(contender: str, width: int, layers: int) -> Any:
     model = mamba.Model(mamba.ModelArgs(*sizes, False, True, "auto"))
     if contender != CONTENDERS[0]:
         accelerate(model)
-    for layer in model.layers if contender == CONTENDERS[1] else ():
-        layer.mixer.__class__ = mamba.MambaBlock
+    for layer in model.modules() if contender == CONTENDERS[1] else ():
+        if isinstance(layer, nn.Linear):
+            layer.__class__ = nn.Linear
     mx.eval(model.parameters())
     return model
 

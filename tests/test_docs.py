@@ -28,6 +28,8 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", ["docs/SCAN.md"])
 def test_python_examples(page):
     for code in blocks(page, "python"):
+        if "accelerate(" in code:  # tests/scan/test_mamba.py runs that one
+            continue
         names = {}
         exec(code, names)
         assert names["y"].shape == names["x"].shape

@@ -1,5 +1,11 @@
 """`accelerate` against mlx-lm's own Mamba, on random weights."""
 
+import json
+import re
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
 import mlx.core as mx
 import mlx.nn as nn
 import pytest
@@ -11,12 +17,14 @@ from continuum_mlx.scan import backends
 
 pytest.importorskip("mlx_lm")
 
+from mlx_lm import generate, load
 from mlx_lm.generate import generate_step
 from mlx_lm.models import mamba, mamba2
 from mlx_lm.tuner.utils import linear_to_lora_layers
 
 from continuum_mlx.mamba import accelerate
 
+ROOT = Path(__file__).parents[2]
 TOKENS = mx.random.randint(0, 50, (2, 20), key=mx.random.key(0))
 both_kinds = pytest.mark.parametrize("kind", ["mamba", "falcon_mamba"])
 
@@ -24,7 +32,7 @@ both_kinds = pytest.mark.parametrize("kind", ["mamba", "falcon_mamba"])
 def make(kind="mamba", n=8):
     """The same model at each call, with no parameter left at a value that could hide a mistake."""
     mx.random.seed(0)
-    model = mamba.Model(mamba.ModelArgs(kind, 50, 32, 64, n, 2, 4, True, True, 32))
+    model = mamba.Model(mamba.ModelArgs(kind, 101, 32, 64, n, 2, 4, True, True, 32))
     model.update(tree_map(lambda p: p + 0.1 * mx.random.normal(p.shape), model.parameters()))
     return model
 
@@ -78,6 +86,21 @@ def test_generation():
         for model in (accelerate(make()), make())
     )
     assert_close(ours, to_numpy(theirs), 1e-5)
+
+
+def test_the_five_lines_of_the_manual(tmp_path, monkeypatch, capsys):
+    """mlx-lm takes a folder of that name before the hub's model."""
+    monkeypatch.chdir(tmp_path)
+    code = re.search(r"## Mamba.*?```python\n(.*?)```", (ROOT / "docs/SCAN.md").read_text(), re.S)[
+        1
+    ]
+    folder, model = Path(re.search(r'load\("(.*)"', code)[1]), make()
+    shutil.copytree(ROOT / "tests/stored_grafts/1/language", folder)  # for its tokenizer
+    (folder / "config.json").write_text(json.dumps(asdict(model.args)))
+    model.save_weights(str(folder / "model.safetensors"))
+    exec(code, {})
+    want = generate(*load(str(folder)), "Time is", max_tokens=20)
+    assert want and capsys.readouterr().out == want + "\n"
 
 
 def test_bfloat16_stays_bfloat16():
