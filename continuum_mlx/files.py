@@ -1,6 +1,7 @@
-"""Atomic writes, and the data folders that ship with the package."""
+"""Atomic writes, the cache, and the data folders that ship with the package."""
 
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,13 @@ def atomic_path(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("CONTINUUM_CACHE"):
+        return Path(chosen).expanduser()
+    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual) / "continuum-mlx"
 
 
 def data_folder(name: str) -> Path:

@@ -1,3 +1,4 @@
+import os
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import pytest
 from continuum_mlx import selective_scan
 from continuum_mlx.cli.main import main
 from continuum_mlx.scan import backends
+
+# Otherwise newer GPUs multiply float32 with 10 bits. MLX reads this at the first product.
+os.environ["MLX_ENABLE_TF32"] = "0"
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -38,8 +42,8 @@ def scan(request, monkeypatch):
         request.getfixturevalue("as_if_on_a_mac")
     if reason := backends.missing(request.param):
         pytest.skip(reason)
-    # A kernel that failed its self-check would be replaced by the reference, and pass every test.
-    monkeypatch.setattr(backends, "self_check", lambda scan: None)
+    # A kernel that failed its self-check would be replaced by another, and pass every test.
+    monkeypatch.setattr(backends, "remembered_check", lambda name, scan: None)
     backends._choose.cache_clear()
     return partial(selective_scan, backend=request.param)
 

@@ -19,10 +19,11 @@ jobs:
         with:
           python-version: "3.12"
       - run: make install && .venv/bin/pip install -e '.[vlm]'
+      # mx.metal.is_available() is true on every Mac, even without a GPU. This runs the kernels.
+      - name: Require Metal
+        run: .venv/bin/continuum-mlx doctor --require metal
       - run: make test
-      - name: Require Metal, without which its tests are skipped
-        run: .venv/bin/python -c "import mlx.core as mx; assert mx.metal.is_available(), 'no Metal'"
-      - run: .venv/bin/pip install -e '.[bench]' mlx-lm mlx-recurrence
+      - run: .venv/bin/pip install -e '.[bench]'
       # The runner's GPU is virtual: this shows that the benchmark works, not how fast a Mac is.
       - run: .venv/bin/python bench/scan_speed.py --quick
 

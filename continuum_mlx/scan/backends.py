@@ -10,7 +10,7 @@ import mlx.core as mx
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.scan import reference
-from continuum_mlx.scan.self_check import self_check
+from continuum_mlx.scan.self_check import remembered_check
 
 NAMES = ("metal", "cuda", "cpu", "reference")  # fastest first
 GPUS = NAMES[:2]
@@ -60,16 +60,19 @@ def _choose(name: str, on_gpu: bool) -> Backend:
     if reason := missing(name):
         raise ContinuumError(f"the {name} back end cannot run: {reason}")
     backend = unchecked(name)
-    if name in GPUS and (fault := self_check(backend.scan)):
+    if name in GPUS and (fault := remembered_check(name, backend.scan)):
         return _fall_back(f"the {name} kernels failed their self-check: {fault}")
     return backend
 
 
 def _fall_back(reason: str | None) -> Backend:
+    """The fastest back end that needs no GPU."""
+    name = "reference" if missing("cpu") else "cpu"
+    title, cost = ("CPU", "time") if name == "cpu" else ("SLOW REFERENCE", "time and memory")
     warnings.warn(
-        f"continuum-mlx IS USING ITS SLOW REFERENCE SCAN, because {reason}. Results are right, but "
-        "take many times the time and memory. Run `continuum-mlx doctor` for details.",
+        f"continuum-mlx IS USING ITS {title} SCAN, because {reason}. Results are right, but take "
+        f"more {cost}. Run `continuum-mlx doctor` for details.",
         RuntimeWarning,
         stacklevel=2,
     )
-    return unchecked("reference")
+    return unchecked(name)

@@ -9,7 +9,8 @@ import pytest
 from metal_cpu.harness import EXTRAS, executes_metal, scan, segments_of  # noqa: F401
 
 from continuum_mlx.files import data_folder
-from continuum_mlx.scan import gpu, gpu_source
+from continuum_mlx.scan import backends, gpu, gpu_source
+from continuum_mlx.scan.self_check import self_check
 
 pytestmark = pytest.mark.metal
 
@@ -87,6 +88,20 @@ def test_a_wrong_result_is_caught(plant, fault):
     plant(*WRONG_RESULTS[fault])
     with pytest.raises(AssertionError):
         check()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "the scan is inclusive",
+        "the gradient is carried forward",
+        "a summary forgets its reset",
+        "the wrong checkpoint",
+    ],
+)
+def test_the_self_check_sees_across_tiles_and_segments(plant, fault):
+    plant(*WRONG_RESULTS[fault])
+    assert "differs from the reference" in self_check(backends.unchecked("metal").scan)
 
 
 @pytest.mark.skipif(mx.metal.is_available(), reason="only the emulator can break rules safely")

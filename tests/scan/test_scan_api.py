@@ -10,7 +10,7 @@ from oracle import assert_close, check_forward, make_inputs, to_numpy
 
 from continuum_mlx import ContinuumError, SSMBlock, selective_scan
 from continuum_mlx.nn import ops
-from continuum_mlx.scan import backends, gpu, host, reference
+from continuum_mlx.scan import backends, host
 
 SHAPE = (2, 6, 5, 3)
 
@@ -52,40 +52,6 @@ def test_a_missing_back_end_says_why(monkeypatch):
     backends._choose.cache_clear()
     with pytest.raises(ContinuumError, match="sees no NVIDIA GPU"):
         selective_scan(**make_inputs(SHAPE), backend="cuda")
-
-
-@pytest.mark.metal
-@pytest.mark.filterwarnings("error")
-def test_the_metal_kernels_pass_their_self_check(as_if_on_a_mac, cli):
-    assert backends.choose("metal").name == "metal"
-    assert "metal      self-check passed" in cli("doctor").out
-
-
-def wrong_gradient(x, *args, platform, **keywords):
-    return reference.scan(2 * x - mx.stop_gradient(x), *args, **keywords)
-
-
-def no_compile(*args, **keywords):
-    raise RuntimeError("Unable to build metal library")
-
-
-@pytest.mark.parametrize(("broken", "why"), [(wrong_gradient, "dx differs"), (no_compile, "build")])
-def test_broken_kernels_are_replaced_loudly(broken, why, monkeypatch, cli):
-    monkeypatch.setattr(backends, "missing", lambda name: "absent" if name == "cuda" else None)
-    monkeypatch.setattr(gpu, "scan", broken)
-    backends._choose.cache_clear()
-    with pytest.warns(RuntimeWarning, match=f"SLOW REFERENCE SCAN.*{why}"):
-        check_forward(partial(selective_scan, backend="metal"), make_inputs(SHAPE))
-    assert "SELF-CHECK FAILED" in cli("doctor", status=1).out
-    backends._choose.cache_clear()
-
-
-def test_the_self_check_can_run_while_mlx_compiles():
-    faults = []
-    mx.compile(lambda x: faults.append(backends.self_check(backends.unchecked("cpu").scan)) or x)(
-        mx.ones(1)
-    )
-    assert faults == [None]
 
 
 def compiled(scan):

@@ -7,9 +7,7 @@ line of JSON with their type and their parts, padded to a whole page, and then t
 import hashlib
 import json
 import mmap
-import os
 import shutil
-import sys
 import tempfile
 import time
 import warnings
@@ -23,7 +21,7 @@ import numpy as np
 from tqdm import tqdm
 
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.files import atomic_path
+from continuum_mlx.files import atomic_path, cache_folder
 
 FORMAT = 2  # raise it when the same file would decode to other pixels
 PAGE = 4096
@@ -37,13 +35,6 @@ class Part:
     count: int
     dtype: Callable[[], np.dtype]
     decode: Callable[[], Iterator[np.ndarray]]
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("CONTINUUM_CACHE"):
-        return Path(chosen).expanduser()
-    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
-    return Path(os.environ.get("XDG_CACHE_HOME") or usual) / "continuum-mlx"
 
 
 def digest(*values: object) -> str:
