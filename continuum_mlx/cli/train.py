@@ -8,14 +8,17 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from continuum_mlx.cli.values import positive, share, whole
+from continuum_mlx.cli.values import box, positive, share, whole
 from continuum_mlx.data.builtin import BUILT_IN, DEFAULT_DATA
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.presets import DEFAULT_ARMS, PRESETS
 from continuum_mlx.runs.config import TASKS, WHOLE, Recipe
+from continuum_mlx.video.config import FRONT_ENDS, KERNEL, PRETRAINED
 
 if TYPE_CHECKING:
     from continuum_mlx.footage.manifests.manifest import Manifest
+    from continuum_mlx.training.distributed import World
+    from continuum_mlx.training.loop import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--augment", action=argparse.BooleanOptionalAction, help="vary the training input (default)"
     )
-    add("--encoder", metavar="NAME", help="how frames become features")
+    add(
+        "--encoder",
+        metavar="NAME",
+        help=f"how frames become features. For video: {', '.join(FRONT_ENDS)}, or a learned one",
+    )
+    add("--size", type=int, metavar="PIXELS", help="scale the pictures' longer side down to this")
+    add("--crop", type=box, metavar="LEFT,TOP,WIDTH,HEIGHT", help="see only these of the pixels")
+    add("--pretrained", metavar="FOLDER", help=f"a copy of {PRETRAINED}, or of a model like it")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in that folder")
     existing.add_argument("--overwrite", action="store_true", help="replace the run in it")
@@ -55,14 +65,15 @@ def run(args: argparse.Namespace) -> None:
     from continuum_mlx.footage.manifests.manifest import read_manifest
     from continuum_mlx.runs import folder as runs
     from continuum_mlx.scan.backends import choose
-    from continuum_mlx.training.datasets import open_dataset
     from continuum_mlx.training.distributed import World
     from continuum_mlx.training.recipes import make_recipe
-    from continuum_mlx.training.stored_training import follow, train
+    from continuum_mlx.training.stored_training import follow
 
     if args.data not in (None, *BUILT_IN):
         args.data = str(Path(args.data).absolute())
     args.validate = args.validate and str(Path(args.validate).absolute())
+    if args.pretrained and Path(args.pretrained).is_dir():
+        args.pretrained = str(Path(args.pretrained).absolute())
     given: dict[str, Any] = {
         field.name: getattr(args, field.name, None) for field in fields(Recipe)
     }
@@ -101,29 +112,72 @@ def run(args: argparse.Namespace) -> None:
         print(task_note(recipe, manifest), file=sys.stderr)
     quoted = shlex.quote(str(folder))
     try:
-        training = train(
-            recipe, folder, open_dataset(recipe, manifest),
-            resume=args.resume, overwrite=args.overwrite, world=world,
-        )  # fmt: skip
+        train_into(folder, recipe, manifest, args, world)
     except KeyboardInterrupt:
         if (folder / runs.CONFIG).exists() and runs.read_config(folder).recipe == recipe:
             print(f"To continue: continuum-mlx train --resume --out {quoted}", file=sys.stderr)
         raise
-    if (progress := training.progress).best_loss is None and progress.findings:
-        print(
+    print(f"Next: continuum-mlx eval {quoted}" + " --data TEST.csv" * bool(manifest))
+
+
+def train_into(
+    folder: Path,
+    recipe: Recipe,
+    manifest: "Manifest | None",
+    args: argparse.Namespace,
+    world: "World",
+) -> None:
+    """Clips of video get a read-out first, and a network only where that may be better."""
+    from continuum_mlx.runs import folder as runs
+    from continuum_mlx.training.datasets import open_dataset, read_out_of
+    from continuum_mlx.training.stored_training import train
+    from continuum_mlx.training.training import shortfalls
+    from continuum_mlx.training.video_choice import PIXELS_WON
+
+    resumes = args.resume and (folder / runs.CONFIG).exists()
+    if not resumes:
+        runs.check_free(folder, args.overwrite)
+    elif runs.read_config(folder).model.backbone == KERNEL:
+        world.exchange(b"")
+        print(f"The run in {folder} has finished.")
+        return
+    fitted, training = manifest and read_out_of(recipe, manifest), None
+    if fitted and not (fitted.has_rival or resumes):
+        world.exchange(b"")  # the other processes are not needed
+    else:
+        if fitted:
+            print(f"{fitted.report}\nA learned encoder of pixels may do better.", file=sys.stderr)
+        dataset = open_dataset(recipe, manifest)
+        if dataset.report:
+            print(dataset.report)
+        training = train(
+            recipe, folder, dataset, resume=args.resume, overwrite=args.overwrite, world=world
+        )
+    errors = training.objective.errors() if training else None
+    if fitted and (not training or (fitted.has_rival and fitted.beats(errors))):
+        fitted.model.save(folder, overwrite=args.overwrite or bool(training))
+        print(f"{fitted.report}\nSaved the run in {folder}. It is solved for, and takes no steps.")
+        labels, errors = fitted.model.labels, fitted.errors
+    elif training:
+        print(f"{PIXELS_WON}\n" * bool(fitted and fitted.has_rival), end="")
+        print(saved_note(training.progress, folder))
+        labels = training.model.labels
+    for shortfall in shortfalls(labels, errors):
+        warnings.warn(shortfall, stacklevel=1)
+
+
+def saved_note(progress: "Progress", folder: Path) -> str:
+    if progress.best_loss is None and progress.findings:
+        return (
             f"Saved the weights of step {progress.step} in {folder}. It validated on held-out rows "
             f"until step {progress.settled_at}, and then trained on all of them."
         )
-    elif progress.best_loss is None:
-        print(f"Saved the last weights in {folder}. There were too few rows to validate on.")
-    else:
-        print(
-            f"Saved the weights of step {progress.best_step} in {folder}, "
-            f"which had the lowest validation loss, {progress.best_loss:.4f}."
-        )
-    for shortfall in training.shortfalls():
-        warnings.warn(shortfall, stacklevel=1)
-    print(f"Next: continuum-mlx eval {quoted}" + " --data TEST.csv" * bool(manifest))
+    if progress.best_loss is None:
+        return f"Saved the last weights in {folder}. There were too few rows to validate on."
+    return (
+        f"Saved the weights of step {progress.best_step} in {folder}, "
+        f"which had the lowest validation loss, {progress.best_loss:.4f}."
+    )
 
 
 def task_note(recipe: Recipe, manifest: "Manifest") -> str:

@@ -23,6 +23,10 @@ def whole(low: int, high: int) -> Callable[[str], int]:
     return integer
 
 
+def box(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(",")))
+
+
 def plot_file(text: str) -> Path:
     if Path(text).suffix.lower() not in PLOT_SUFFIXES:
         raise argparse.ArgumentTypeError(f"must end in one of {', '.join(PLOT_SUFFIXES)}")

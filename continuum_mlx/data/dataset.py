@@ -31,6 +31,7 @@ class Dataset(ABC):
     labels: tuple[Label, ...]
     frames: FrameFormat
     fingerprints: dict[str, str]  # of each part of the data, by its name
+    report = ""  # what was chosen for these data, to be told to the user
 
     @abstractmethod
     def scales(self) -> DataScales: ...

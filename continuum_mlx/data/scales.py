@@ -87,8 +87,7 @@ def measure_scales(
     durations, gaps = np.transpose(spans)
     steady = usual(durations / gaps)
     mean, spread, change = _input_scales(*np.stack(moments, axis=1))
-    centres, spreads = np.transpose(list(map(_label_scale, labels, targets.T)))
-    ranges = label_range or np.fmax.reduce(targets) - np.fmin.reduce(targets)
+    centres, spreads, ranges = label_scales(labels, targets, label_range)
     return DataScales(
         interval=float(durations[steady].sum() / gaps[steady].sum()),
         duration=float(durations[usual(durations)].mean()),
@@ -96,10 +95,20 @@ def measure_scales(
         input_mean=tuple(mean.tolist()),
         input_spread=tuple(spread.tolist()),
         input_change=tuple(change.tolist()),
-        label_centre=tuple(centres.tolist()),
-        label_spread=tuple(_nonzero(spreads, centres).tolist()),
-        label_range=tuple(_nonzero(np.array(ranges), centres).tolist()),
+        label_centre=centres,
+        label_spread=spreads,
+        label_range=ranges,
     )
+
+
+def label_scales(
+    labels: Sequence[Label], targets: np.ndarray, label_range: Sequence[float] | None = None
+) -> tuple[tuple[float, ...], ...]:
+    """The centres, the spreads and the ranges."""
+    centres, spreads = np.transpose(list(map(_label_scale, labels, targets.T)))
+    ranges = np.array(label_range or np.fmax.reduce(targets) - np.fmin.reduce(targets))
+    found = centres, _nonzero(spreads, centres), _nonzero(ranges, centres)
+    return tuple(tuple(each.tolist()) for each in found)
 
 
 def _moments(frames: np.ndarray) -> np.ndarray:

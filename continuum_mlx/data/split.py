@@ -33,6 +33,11 @@ def split_rows(
     return np.flatnonzero(~rows.touching(held)), np.flatnonzero(held)
 
 
+def overlapping(recordings: np.ndarray, spans: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A mask of these rows and of all that share a frame with them."""
+    return _Rows(recordings, spans, np.zeros((len(rows), 0))).touching(rows)
+
+
 class _Rows:
     """Sets of rows are boolean masks."""
 

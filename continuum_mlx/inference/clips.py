@@ -9,7 +9,6 @@ import numpy as np
 
 from continuum_mlx.data.batch import Batch, Timed
 from continuum_mlx.inference.familiarity import Watch
-from continuum_mlx.inference.inputs import in_chunks
 from continuum_mlx.inference.model import Follower, Model, Reading
 from continuum_mlx.inference.windows import Window, WindowReader
 from continuum_mlx.nn.network import Network
@@ -63,6 +62,7 @@ class ClipModel(Model):
     ) -> np.ndarray:
         """The estimates for clips in the model's format. The short ones go in one batch."""
         is_short = np.array([times[-1] - times[0] <= self.longest for _, times in clips])
+        is_short &= not self.config.front_end  # which takes one clip at a time
         short = [
             (frames if isinstance(frames, np.ndarray) else np.stack(list(frames)), times)
             for (frames, times), whole in zip(clips, is_short, strict=True)
@@ -74,7 +74,7 @@ class ClipModel(Model):
         )
 
         def read(frames: Any, seconds: np.ndarray) -> np.ndarray:
-            return self.read(in_chunks(frames, seconds, self.config), seconds, None).estimates
+            return self.read(self.chunks(frames, seconds), seconds, None).estimates
 
         rows = zip(clips, is_short, strict=True)
         return np.stack([next(found) if whole else read(f, t - t[0]) for (f, t), whole in rows])

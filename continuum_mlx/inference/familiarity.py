@@ -39,6 +39,14 @@ FEATURE = (
     Measure("{} varies less", "{} varies more", np.log(3)),
     Measure("", "{} changes faster", np.log(2)),
 )
+# A front end takes no notice of a moderate change of lighting.
+FRONT_END = (
+    Measure("it is darker", "it is brighter", 0.15, 0.25),
+    Measure("it has less contrast", "it has more contrast", np.log(2)),
+    Measure("less moves in it", "more moves in it", np.log(2)),
+    Measure("", "it shows another scene", np.log(1.5)),
+)
+GAUGE_FLOORS = (0.01, 0.05, 0.1)  # of the last three
 ANSWER = Measure("{} comes out lower", "{} comes out higher", 0, 0.15)
 
 
@@ -76,9 +84,29 @@ def measures(
     return np.append(seen.mean(), np.log(sizes + FLOOR))
 
 
+def _scene(config: ModelConfig, frames: np.ndarray) -> np.ndarray:
+    front = config.front_end
+    return frames[:, front.parts["scene"]].mean(axis=0) if front else thumbnail(frames)
+
+
+def _measured(
+    config: ModelConfig, frames: np.ndarray, times: np.ndarray, scene: np.ndarray
+) -> np.ndarray:
+    if not config.front_end:
+        return measures(frames, times, config.scales.interval, scene)
+    parts = config.front_end.parts
+    gauges, moved = frames[:, parts["gauges"]], frames[:, parts["steps"].start] > 0
+    movement = gauges[moved, 2].mean() if moved.any() else np.nan
+    sizes = gauges[:, 1].mean(), movement, np.abs(_scene(config, frames) - scene).mean()
+    return np.append(gauges[:, 0].mean(), np.log(np.add(sizes, GAUGE_FLOORS)))
+
+
 def _kinds(config: ModelConfig) -> list[tuple[Measure, str]]:
     """Those of `measures`, and then one for each number that is a mean."""
-    shape, kinds = config.frames.shape, [(kind, "") for kind in PICTURE]
+    shape, kinds = (
+        config.frames.shape,
+        [(kind, "") for kind in (FRONT_END if config.front_end else PICTURE)],
+    )
     if len(shape) == 1:
         names = config.frames.feature_names or [f"feature {i}" for i in range(shape[0])]
         kinds = [(kind, name) for name in names for kind in FEATURE]
@@ -97,11 +125,9 @@ def learn_familiar(
     """From training windows: their standardised frames, their times and the labels' values."""
     scene = np.zeros(1)
     if len(config.frames.shape) > 1:
-        scene = np.mean([thumbnail(frames) for frames, _, _ in islice(windows(), 256)], axis=0)
-    interval, means = config.scales.interval, _means(config)
-    found = np.stack(
-        [np.append(measures(f, t, interval, scene), v[means]) for f, t, v in windows()]
-    )
+        scene = np.mean([_scene(config, frames) for frames, _, _ in islice(windows(), 256)], axis=0)
+    means = _means(config)
+    found = np.stack([np.append(_measured(config, f, t, scene), v[means]) for f, t, v in windows()])
     low, high = np.fmin.reduce(found), np.fmax.reduce(found)
     slack, share = np.transpose([(kind.slack, kind.share) for kind, _ in _kinds(config)])
     margin = np.maximum(slack, share * (high - low))
@@ -140,7 +166,7 @@ class Watch:
         interval = self._config.scales.interval
         if "familiar" not in self._calibration or self._warned or times[-1] - times[0] < interval:
             return
-        found = measures(frames, times, interval, self._calibration["scene"])
+        found = _measured(self._config, frames, times, self._calibration["scene"])
         found = np.append(found, values[_means(self._config)])
         rows = zip(found, *self._calibration["familiar"], self._kinds, strict=True)
         causes = [

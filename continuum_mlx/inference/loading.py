@@ -13,12 +13,15 @@ from continuum_mlx.inference.clips import ClipModel
 from continuum_mlx.inference.model import Model
 from continuum_mlx.inference.timeline import TimelineModel
 from continuum_mlx.nn.encoders import OWN_ENCODER
+from continuum_mlx.nn.mobilenet import MobileNet
 from continuum_mlx.nn.network import Network
+from continuum_mlx.nn.read_out import ReadOut
 from continuum_mlx.nn.timeline import TimelineNetwork
 from continuum_mlx.runs import folder as run_folder
 from continuum_mlx.runs.config import RunConfig
 from continuum_mlx.runs.exported import ExportedModule
 from continuum_mlx.runs.folder import CHECKPOINT, ENCODER, WEIGHTS
+from continuum_mlx.video.config import KERNEL
 
 TASKS: dict[str, tuple[Any, Any]] = {
     "clip": (ClipModel, Network),
@@ -28,7 +31,8 @@ TASKS: dict[str, tuple[Any, Any]] = {
 
 def untrained(run: RunConfig, encoder: nn.Module | None = None) -> Model:
     kind, network = TASKS[run.recipe.task]
-    model = kind(network(run.model, encoder), run)
+    config = run.model.behind_front_end
+    model = kind(ReadOut(config) if config.backbone == KERNEL else network(config, encoder), run)
     mx.eval(model.network.state)  # lazy arrays could only be computed on this thread
     return model
 
@@ -51,6 +55,9 @@ def load(run: str | os.PathLike[str], encoder: nn.Module | None = None) -> Model
     model = untrained(config, encoder)
     stored = weights.pop("calibration", {})
     model.calibration = {name: np.array(array).astype(float) for name, array in stored.items()}
+    if config.model.front_end and config.model.front_end.pretrained:
+        model.pretrained = MobileNet()
+        run_folder.restore(model.pretrained, weights.pop("pretrained", {}), folder / WEIGHTS)
     run_folder.restore(model.network, weights, folder / WEIGHTS)
     return model
 

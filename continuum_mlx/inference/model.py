@@ -3,7 +3,8 @@
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +17,13 @@ from continuum_mlx.data.timestamps import check_order, check_span, checked_times
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.inference import inputs, intervals
 from continuum_mlx.inference.familiarity import Watch
+from continuum_mlx.inference.seeing import Seeing
 from continuum_mlx.nn.encoders import OWN_ENCODER
+from continuum_mlx.nn.mobilenet import MobileNet
 from continuum_mlx.runs import exported
 from continuum_mlx.runs import folder as run_folder
 from continuum_mlx.runs.config import RunConfig
+from continuum_mlx.video.pretrained import load_pretrained
 
 Prediction = dict[str, Any]
 Calibration = dict[str, np.ndarray]  # empty for a run that is unfinished, or of format 1
@@ -53,9 +57,21 @@ class Model(ABC):
     def parameter_count(self) -> int:
         return tree_reduce(lambda total, array: total + array.size, self.network.parameters(), 0)
 
+    @cached_property
+    def pretrained(self) -> MobileNet | None:
+        """The front end's frozen network. A stored run brings its own, and needs no download."""
+        front = self.config.front_end
+        return load_pretrained(front.pretrained) if front and front.pretrained else None
+
+    def chunks(self, frames: Any, seconds: np.ndarray) -> Iterator[Timed]:
+        """What the network takes of a recording, a bounded number of frames at once."""
+        if self.config.front_end:
+            frames = Seeing(self.config, self.pretrained).vectors(frames, seconds)
+        return inputs.in_chunks(frames, seconds, self.config.behind_front_end)
+
     @abstractmethod
     def read(self, chunks: Iterable[Timed], seconds: np.ndarray, watch: Watch | None) -> Reading:
-        """The answer for a whole recording, from `in_chunks`. Its seconds start at 0."""
+        """The answer for a whole recording, from `chunks`. Its seconds start at 0."""
 
     @abstractmethod
     def follower(self, watch: Watch | None) -> Follower:
@@ -73,7 +89,7 @@ class Model(ABC):
         """A caller's recording as `read` takes it."""
         seconds = inputs.checked_seconds(frames, timestamps, self.config.scales)
         seconds = seconds - seconds[0]
-        return inputs.in_chunks(frames, seconds, self.config), seconds
+        return self.chunks(frames, seconds), seconds
 
     def predict(self, frames: Any, timestamps: Any = None, *, details: bool = False) -> Prediction:
         """The labels of a clip of any length: numbers in their units, and classes as words.
@@ -120,6 +136,7 @@ class Model(ABC):
     def files(self, notes: run_folder.Notes) -> dict[str, bytes]:
         calibration = tree_map(lambda array: mx.array(array.astype(np.float32)), self.calibration)
         arrays = self.network.parameters() | {"calibration": calibration}
+        arrays |= {"pretrained": self.pretrained.parameters()} if self.pretrained else {}
         files = {run_folder.WEIGHTS: run_folder.array_bytes(arrays, notes)}
         if self.config.encoder == OWN_ENCODER:
             files[run_folder.ENCODER] = exported.export(
@@ -164,6 +181,7 @@ class Stream:
 
     def __init__(self, model: Model, follow: Follower) -> None:
         self._model, self._follow = model, follow
+        self._seeing = model.config.front_end and Seeing(model.config, model.pretrained)
         self._first_times: list[float] = []
         self._latest = -np.inf
 
@@ -175,7 +193,9 @@ class Stream:
         check_order(self._latest, now, "this frame's")
         check_span(since, config.scales.interval)
         frames = frame[None] if isinstance(frame, np.ndarray | mx.array) else [frame]
-        estimates = self._follow(inputs.standardised(frames, config), np.array([since]))
+        frames = self._seeing.vector(frames, since)[None] if self._seeing else frames
+        values = inputs.standardised(frames, config.behind_front_end)
+        estimates = self._follow(values, np.array([since]))
         self._latest = now
         if len(self._first_times) < inputs.FRAMES_TO_JUDGE_THE_UNIT:
             self._first_times.append(now)

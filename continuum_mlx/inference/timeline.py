@@ -51,9 +51,7 @@ class TimelineModel(Model):
         if times.ndim != 1 or not np.isfinite(times).all():
             raise ContinuumError("`at` must be a list of finite times, in seconds")
         watch, origin = self.watch(), seconds[0]
-        ticks, outputs = self.two_way(
-            inputs.in_chunks(frames, seconds - origin, self.config), watch
-        )
+        ticks, outputs = self.two_way(self.chunks(frames, seconds - origin), watch)
         watch.finish()
 
         def estimates_at(moments: np.ndarray) -> np.ndarray:

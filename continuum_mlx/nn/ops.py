@@ -112,3 +112,15 @@ def _exponentiate(x: mx.array) -> mx.array:
 _exp: Any = mx.custom_function(_exponentiate)
 _exp.vjp(lambda _, dy, y: dy * y)
 _exp.jvp(lambda x, dx: dx * exp(x))
+
+
+def depthwise(x: mx.array, weight: mx.array, stride: int) -> mx.array:
+    """Convolves each channel of (count, height, width, channels) with its own (side, side, 1)
+    kernel, padded with zeros. It is for frozen networks: on a Linux CPU it has no gradient."""
+    channels, side = weight.shape[:2]
+    if not uses_numpy():
+        return mx.conv2d(x, weight, stride, side // 2, groups=channels)
+    padded = np.pad(np.asarray(x), [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side), axis=(1, 2))
+    kernel = np.ascontiguousarray(np.asarray(weight)[..., 0].transpose(1, 2, 0))
+    return mx.array(np.einsum("nyxcij,ijc->nyxc", windows[:, ::stride, ::stride], kernel))

@@ -10,6 +10,7 @@ import numpy as np
 from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.nn.encoders import feature_count, module_size, picture_shape
 from continuum_mlx.nn.layers import Linear, relu
+from continuum_mlx.video.config import FRONT_ENDS
 
 VALUES_IN_A_TICK = 2048  # cells times features, past which a tick gets fewer cells
 
@@ -137,6 +138,25 @@ class ModuleTickEncoder(FilterEncoder):
     varied = TickEncoder.varied
 
 
+class FrontEndEncoder(TickEncoder):
+    """A mixture of a front end's features, which hold the movement already."""
+
+    OFFSET, GAIN = 0.5, 0.15  # of the variation in training
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        assert config.front_end
+        self._first = config.front_end.parts["speeds"].start
+        self.out = Linear(config.front_end.size - self._first, config.width, reads_data=True)
+
+    def __call__(self, cells: mx.array) -> mx.array:
+        return relu(self.out(cells[:, 1:, self._first :]))
+
+    def varied(self, cells: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+        offset, gain = strength * rng.standard_normal((2, cells.shape[1]), np.float32)
+        return cells * np.exp(self.GAIN * gain) + self.OFFSET * offset
+
+
 def _cells(config: ModelConfig, features: int) -> int:
     return max(2, min(round(config.tick), VALUES_IN_A_TICK // features))
 
@@ -150,4 +170,5 @@ def _filters(config: ModelConfig) -> TickEncoder:
 TICK_ENCODERS: dict[str, Callable[[ModelConfig], TickEncoder]] = {
     "filters": _filters,
     "maps": MapEncoder,
+    **dict.fromkeys(FRONT_ENDS, FrontEndEncoder),
 }

@@ -1,7 +1,9 @@
 """What a run's config.json holds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from continuum_mlx.errors import ContinuumError
@@ -10,6 +12,7 @@ if TYPE_CHECKING:  # so that `train --help` does not wait for MLX
     from continuum_mlx.nn.config import ModelConfig
 
 TASKS = ("clip", "timeline")
+SIZES = range(8, 513)
 WHOLE = {"steps": (1, 10**9), "seed": (0, 2**32 - 1), "batch_size": (1, 4096)}
 
 
@@ -33,6 +36,9 @@ class Recipe:
     validate: str | None = None  # a manifest; None: a part of the training data
     optimizer: str = "adamw"
     weight_decay: float = 0.01
+    size: int | None = None  # pixels on the pictures' longer side; None: what suits the model
+    crop: tuple[int, ...] | None = None  # left, top, width and height in the footage's pixels
+    pretrained: str | None = None  # a folder or a name on the hub; None: the usual network
 
     def __post_init__(self) -> None:
         for name, (low, high) in WHOLE.items():
@@ -44,6 +50,19 @@ class Recipe:
             raise ContinuumError(f"the task is {' or '.join(TASKS)}, not {self.task!r}")
         if not (0 <= self.drop < 1 and 0 <= self.shorten < 1):
             raise ContinuumError("drop and shorten must be from 0 to below 1")
+        if self.size is not None and not (isinstance(self.size, int) and self.size in SIZES):
+            raise ContinuumError(f"size must be a whole number from {SIZES[0]} to {SIZES[-1]}")
+        if self.crop is not None:
+            crop = tuple(self.crop) if isinstance(self.crop, Sequence) else ()
+            whole = len(crop) == 4 and all(isinstance(number, Integral) for number in crop)
+            if not whole or min(crop) < 0 or min(crop[2:]) < SIZES[0]:
+                raise ContinuumError(
+                    "a crop is four whole numbers of pixels: left, top, width and height, with "
+                    f"sides of at least {SIZES[0]}"
+                )
+            object.__setattr__(self, "crop", tuple(map(int, crop)))
+        if self.pretrained is not None:
+            object.__setattr__(self, "pretrained", str(self.pretrained))
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.runs import migrations
 from continuum_mlx.runs.config import Recipe, RunConfig
 from continuum_mlx.runs.versioned import ConfigFile
+from continuum_mlx.video.config import FrontEnd
 
 CONFIG, WEIGHTS, CHECKPOINT = "config.json", "weights.safetensors", "checkpoint.safetensors"
 ENCODER, PLOT = "encoder.mlxfn", "eval.png"
@@ -32,6 +33,8 @@ def _build(recipe: dict[str, Any], model: dict[str, Any], **rest: Any) -> RunCon
     model["frames"] = FrameFormat(**model["frames"])
     model["labels"] = tuple(Label(**label) for label in model["labels"])
     model["scales"] = DataScales(**model["scales"])
+    if model.get("front_end"):
+        model["front_end"] = FrontEnd(**model["front_end"])
     return RunConfig(Recipe(**recipe), ModelConfig(**model), **rest)
 
 

@@ -2,20 +2,29 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from continuum_mlx.data.builtin import BUILT_IN
 from continuum_mlx.data.dataset import Dataset, TestSet
+from continuum_mlx.data.framing import framed
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.recordings import ClipDataset, Recordings
 from continuum_mlx.data.timelines import Labelled, TimelineDataset
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.manifests import bouts, windows
 from continuum_mlx.footage.manifests.manifest import ClipEntry, Manifest, read_manifest
+from continuum_mlx.footage.tables.headings import name_key
 from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.runs.config import Recipe
+from continuum_mlx.training.video_choice import front_end_format
+from continuum_mlx.video.footage import Footage
+
+if TYPE_CHECKING:
+    from continuum_mlx.training.video import Fitted
 
 
 def open_dataset(recipe: Recipe, manifest: Manifest | None = None) -> Dataset:
@@ -25,23 +34,21 @@ def open_dataset(recipe: Recipe, manifest: Manifest | None = None) -> Dataset:
             fps=recipe.fps, batch_size=recipe.batch_size, augment=recipe.augment
         )
     manifest = manifest or read_manifest(recipe.data, between=recipe.between)
-    frames, fingerprints = windows.frame_format(manifest), windows.fingerprints(manifest)
-    apart = None
-    if recipe.validate:
-        apart = _test_manifest(recipe.validate, manifest.labels, manifest.between)
-        fingerprints |= {
-            f"{name} (validation)": v for name, v in windows.fingerprints(apart).items()
-        }
-        if shared := manifest.rows_by_file.keys() & apart.rows_by_file.keys():
-            _check_apart(manifest, apart, shared)
+    plain = windows.frame_format(manifest)
+    frames = framed(plain, recipe.size, recipe.crop)
+    both, fingerprints = _with_validation(recipe, manifest)
+    apart = both[1] if len(both) > 1 else None
     if recipe.task == "timeline":
         labels = bouts.timeline_labels(manifest)
-        own, others = (
-            [*bouts.labelled_recordings(each, frames, labels).values()] if each else []
-            for each in (manifest, apart)
-        )
-        return TimelineDataset(own, frames, labels, fingerprints, recipe.fps, others)
-    both = [each for each in (manifest, apart) if each]
+        seen = front_end_format(recipe, plain, labels, len(manifest.rows))
+        found = [bouts.labelled_recordings(x, None if seen else frames, labels) for x in both]
+        own, others = [*found[0].values()], [x for each in found[1:] for x in each.values()]
+        if not seen:
+            return TimelineDataset(own, frames, labels, fingerprints, recipe.fps, others)
+        from continuum_mlx.training.video import VideoTimelines  # the others need no OpenCV
+
+        footage = [footage for each in both for footage in _footage(each).values()]
+        return VideoTimelines(recipe, footage, own, seen, labels, fingerprints, others)
     clips: list[windows.Recording] = []
     for each in both:
         each.check_windows()
@@ -51,6 +58,56 @@ def open_dataset(recipe: Recipe, manifest: Manifest | None = None) -> Dataset:
     split = (np.arange(count), np.arange(count, len(clips))) if apart else manifest.split()
     recordings = Recordings(clips, frames, manifest.labels, targets)
     return ClipDataset(recordings, split, names, fingerprints, recipe.fps)
+
+
+def read_out_of(recipe: Recipe, manifest: Manifest) -> "Fitted | None":
+    """A finished model for clips of ordinary video, or None where a network is to be trained."""
+    if recipe.task != "clip":
+        return None
+    manifest.check_windows()
+    plain = windows.frame_format(manifest)
+    if not (seen := front_end_format(recipe, plain, manifest.labels, len(manifest.rows))):
+        return None
+    from continuum_mlx.training.video import VideoRows, fit_read_out
+
+    both, fingerprints = _with_validation(recipe, manifest)
+    both[-1].check_windows()
+    footage = {entry: x for each in both for entry, x in _footage(each).items()}
+    rows, groups = [row for each in both for row in each.rows], {"": -1}
+    numbers = {entry: number for number, entry in enumerate(footage)}
+    video = VideoRows(
+        [*footage.values()],
+        manifest.labels,
+        np.array([numbers[row.clip] for row in rows]),
+        [row.indices for row in rows],
+        np.concatenate([each.targets for each in both]),
+        np.array([groups.setdefault(name_key(row.group), len(groups)) for row in rows]),
+        np.arange(len(rows)) >= len(manifest.rows),
+    )
+    return fit_read_out(recipe, seen, video, fingerprints)
+
+
+def _footage(manifest: Manifest) -> dict[ClipEntry, Footage]:
+    return {
+        entry: Footage(
+            times,
+            partial(windows.decode_frames, entry),
+            (entry.path, windows.file_state(entry.path)),
+        )
+        for entry, times in manifest.timestamps.items()
+    }
+
+
+def _with_validation(recipe: Recipe, manifest: Manifest) -> tuple[list[Manifest], dict[str, str]]:
+    """The manifest and any that validates, and the fingerprints of both."""
+    fingerprints = windows.fingerprints(manifest)
+    if not recipe.validate:
+        return [manifest], fingerprints
+    apart = _test_manifest(recipe.validate, manifest.labels, manifest.between)
+    fingerprints |= {f"{name} (validation)": v for name, v in windows.fingerprints(apart).items()}
+    if shared := manifest.rows_by_file.keys() & apart.rows_by_file.keys():
+        _check_apart(manifest, apart, shared)
+    return [manifest, apart], fingerprints
 
 
 def _check_apart(manifest: Manifest, validation: Manifest, shared: set[Path]) -> None:

@@ -1,24 +1,38 @@
 """`fit`: trains a model on recordings in memory."""
 
+import sys
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mlx.nn as nn
 import numpy as np
 
-from continuum_mlx.data.batch import Timed
 from continuum_mlx.data.dataset import Dataset
 from continuum_mlx.data.frames import FrameFormat
+from continuum_mlx.data.framing import framed
+from continuum_mlx.data.labels import Label
 from continuum_mlx.data.recordings import ClipDataset, Recordings
 from continuum_mlx.data.split import split_rows
 from continuum_mlx.data.timelines import Labelled, TimelineDataset
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.inference.model import Model
 from continuum_mlx.nn.encoders import OWN_ENCODER
-from continuum_mlx.training.in_memory import read_labels, read_recordings
+from continuum_mlx.runs.config import Recipe
+from continuum_mlx.training.in_memory import (
+    Given,
+    as_footage,
+    in_format,
+    read_labels,
+    read_recordings,
+)
 from continuum_mlx.training.recipes import configure, make_recipe
-from continuum_mlx.training.training import Training
+from continuum_mlx.training.training import Training, shortfalls
+from continuum_mlx.training.video_choice import PIXELS_WON, front_end_format
+from continuum_mlx.video.config import FRONT_ENDS
+
+if TYPE_CHECKING:
+    from continuum_mlx.training.video import Fitted
 
 SIZES = ("width", "channels", "n", "depth")
 
@@ -46,8 +60,9 @@ def fit(
             each. That module is trained in place, apart from its frozen weights.
         heads: The name of a head, by the name of a label that is not to have the usual one.
         groups: One for each recording, such as its subject. No group both trains and validates.
-        options: `arm`, `fps`, `batch_size`, `learning_rate`, `drop`, `shorten` and `augment`, as
-            for the command, and the sizes `width`, `channels`, `n` and `depth`.
+        options: `arm`, `fps`, `batch_size`, `learning_rate`, `drop`, `shorten`, `augment`,
+            `size`, `crop` and `pretrained`, as for the command, and the sizes `width`, `channels`,
+            `n` and `depth`.
     """
     recordings, labels = list(recordings), list(labels)
     for name, given in (("dicts of labels", labels), ("groups", groups)):
@@ -59,38 +74,82 @@ def fit(
     chosen = encoder if module is None else OWN_ENCODER
     sizes = {name: options.pop(name) for name in SIZES if name in options}
     recipe = make_recipe("", task=task, steps=steps, seed=seed, encoder=chosen, **options)
-    clips, frames = read_recordings(recordings)
+    pairs, plain = read_recordings(recordings)
     numbers = {group: number for number, group in enumerate(() if groups is None else groups)}
-    group_of = np.array([-1] * len(clips) if groups is None else [numbers[g] for g in groups])
+    group_of = np.array([-1] * len(pairs) if groups is None else [numbers[g] for g in groups])
 
-    dataset = (_timelines if recipe.task == "timeline" else _clips)(
-        clips, frames, labels, group_of, recipe.fps
-    )
+    fitted = None
+    if recipe.task == "timeline":
+        dataset = _timelines(recipe, pairs, plain, labels, group_of)
+    else:
+        found, targets = read_labels(labels)
+        # Heads and sizes are those of a network, so to give them is to ask for one.
+        if recipe.encoder in FRONT_ENDS or not (heads or sizes):
+            fitted = _read_out(recipe, pairs, plain, found, targets, group_of)
+        if fitted and not fitted.has_rival:
+            return _done(fitted.model, fitted.report, fitted.errors)
+        dataset = _clips(recipe, pairs, plain, found, targets, group_of)
     training = Training(configure(recipe, dataset, heads, **sizes), dataset, module)
     training.optimize()
     training.finish()
-    for shortfall in training.shortfalls():
-        warnings.warn(shortfall, stacklevel=2)
-    return training.model
+    errors = training.objective.errors()
+    if fitted and fitted.beats(errors):
+        return _done(fitted.model, fitted.report, fitted.errors)
+    return _done(training.model, PIXELS_WON if fitted else dataset.report, errors)
+
+
+def _done(model: Model, report: str, errors: np.ndarray | None) -> Model:
+    if report:
+        print(report, file=sys.stderr)
+    for shortfall in shortfalls(model.labels, errors):
+        warnings.warn(shortfall, stacklevel=3)
+    return model
+
+
+def _read_out(
+    recipe: Recipe,
+    pairs: list[Given],
+    plain: FrameFormat,
+    labels: tuple[Label, ...],
+    targets: np.ndarray,
+    groups: np.ndarray,
+) -> "Fitted | None":
+    if not (seen := front_end_format(recipe, plain, labels, len(pairs))):
+        return None
+    from continuum_mlx.training.video import VideoRows, fit_read_out  # the others need no OpenCV
+
+    numbers, frames = np.arange(len(pairs)), [range(len(times)) for _, times in pairs]
+    rows = VideoRows(as_footage(pairs), labels, numbers, frames, targets, groups, numbers < 0)
+    return fit_read_out(recipe, seen, rows, {})
 
 
 def _clips(
-    clips: list[Timed], frames: FrameFormat, labels: Any, groups: np.ndarray, fps: float | None
+    recipe: Recipe,
+    pairs: list[Given],
+    plain: FrameFormat,
+    labels: tuple[Label, ...],
+    targets: np.ndarray,
+    groups: np.ndarray,
 ) -> Dataset:
-    found, targets = read_labels(labels)
+    clips = in_format(pairs, frames := framed(plain, recipe.size, recipe.crop))
     spans = np.array([(times[0], times[-1]) for _, times in clips])
-    classes = targets[:, [bool(label.classes) for label in found]]
+    classes = targets[:, [bool(label.classes) for label in labels]]
     split = split_rows(np.arange(len(clips)), spans, groups, classes)
     names = [f"recording {number}" for number in range(len(clips))]
-    return ClipDataset(Recordings(clips, frames, found, targets), split, names, {}, fps)
+    return ClipDataset(Recordings(clips, frames, labels, targets), split, names, {}, recipe.fps)
 
 
 def _timelines(
-    clips: list[Timed], frames: FrameFormat, labels: Any, groups: np.ndarray, fps: float | None
+    recipe: Recipe, pairs: list[Given], plain: FrameFormat, labels: Any, groups: np.ndarray
 ) -> Dataset:
-    lengths = [len(times) for _, times in clips]
+    lengths, frames = [len(times) for _, times in pairs], framed(plain, recipe.size, recipe.crop)
     found, targets = read_labels(labels, lengths)
+    seen = front_end_format(recipe, plain, found, len(pairs))
+    clips = [(np.empty((len(t), 0)), t) for _, t in pairs] if seen else in_format(pairs, frames)
     rows = zip(clips, np.split(targets, np.cumsum(lengths)[:-1]), groups, strict=True)
-    return TimelineDataset(
-        [Labelled(*clip, y, group) for clip, y, group in rows], frames, found, {}, fps
-    )
+    recordings = [Labelled(*clip, y, group) for clip, y, group in rows]
+    if not seen:
+        return TimelineDataset(recordings, frames, found, {}, recipe.fps)
+    from continuum_mlx.training.video import VideoTimelines
+
+    return VideoTimelines(recipe, as_footage(pairs), recordings, seen, found, {})

@@ -1,6 +1,7 @@
 """The recordings and labels that a caller gives `fit`, checked and brought to one format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ from continuum_mlx.footage.clip import Clip
 from continuum_mlx.footage.manifests.label_columns import MAX_CLASSES, named_rule, names_a_class
 from continuum_mlx.footage.manifests.windows import format_of_clips
 from continuum_mlx.footage.tables.headings import parse_heading
+from continuum_mlx.video.footage import Footage
+
+Given = tuple[Clip | np.ndarray, np.ndarray]
 
 
-def read_recordings(recordings: Sequence[Any]) -> tuple[list[Timed], FrameFormat]:
-    """From `Clip`s, or pairs of frames and timestamps."""
+def read_recordings(recordings: Sequence[Any]) -> tuple[list[Given], FrameFormat]:
+    """From `Clip`s, or pairs of frames and timestamps: such pairs, and their usual format."""
     pairs = []
     for number, recording in enumerate(recordings):
         try:
@@ -32,15 +36,29 @@ def read_recordings(recordings: Sequence[Any]) -> tuple[list[Timed], FrameFormat
         raise ContinuumError("the recordings must be all Clips or all arrays")
     sources = [frames for frames, _ in pairs]
     format = format_of_clips(sources) if True in kinds else format_of_arrays(sources)
+    return pairs, format
+
+
+def as_footage(pairs: Sequence[Given]) -> list[Footage]:
+    def read(frames: Any, format: FrameFormat, indices: np.ndarray) -> Iterator[np.ndarray]:
+        if isinstance(frames, Clip):
+            return frames.for_model(format, indices)
+        pictures = as_frames(frames, "it")
+        return (fit_frames(pictures[index][None], format)[0] for index in indices)
+
+    return [Footage(times, partial(read, frames)) for frames, times in pairs]
+
+
+def in_format(pairs: Sequence[Given], format: FrameFormat) -> list[Timed]:
     fitted = [
         np.stack(list(f.for_model(format)))
         if isinstance(f, Clip)
         else fit_frames(as_frames(f, "it"), format)
-        for f in sources
+        for f, _ in pairs
     ]
     if len({frames.dtype == np.uint8 for frames in fitted}) > 1:
         fitted = [f / np.float32(255) if f.dtype == np.uint8 else f for f in fitted]
-    return [(frames, times) for frames, (_, times) in zip(fitted, pairs, strict=True)], format
+    return [(frames, times) for frames, (_, times) in zip(fitted, pairs, strict=True)]
 
 
 def _checked(recording: Any) -> tuple[Any, np.ndarray]:

@@ -32,6 +32,8 @@ def make_recipe(data: str = DEFAULT_DATA, arm: str | None = None, **given: Any) 
         raise ContinuumError(
             f"{data} has its own clips and validation; a timeline needs a manifest"
         )
+    if data in BUILT_IN and given.keys() & {"size", "crop", "pretrained"}:
+        raise ContinuumError(f"{data} has its own pictures; those options are for your footage")
     if task == "clip" and "between" in given:
         raise ContinuumError("--between names a class of a timeline, so it needs --task timeline")
     if unknown := given.keys() - {field.name for field in fields(Recipe)}:
@@ -48,10 +50,11 @@ def configure(
         registered(heads, name, "label")
         heads[name] = head
     preset = PRESETS[recipe.arm]
-    encoder = recipe.encoder or preset.encoder_for(dataset.frames)
+    own = dataset.model_options()
+    encoder = own.get("encoder") or recipe.encoder or preset.encoder_for(dataset.frames)
     options = {
         "heads": tuple(heads.values()),
-        **dataset.model_options(),
+        **own,
         **preset.by_encoder.get(encoder, {}),
         **_defaults(ModelConfig, recipe.data, recipe.arm),
         "encoder": encoder,

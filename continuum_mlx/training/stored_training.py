@@ -100,7 +100,9 @@ def _finish(training: StoredTraining, folder: Path) -> None:
 
 def follow(world: World, folder: Path) -> None:
     """Work on the first process's run, which is in `folder` on its machine. This writes nothing."""
-    config, checkpoint = run_folder.read_config(folder, world.exchange()[0]), world.exchange()[0]
+    if not (text := world.exchange()[0]):  # it has a model that takes no steps
+        return
+    config, checkpoint = run_folder.read_config(folder, text), world.exchange()[0]
     dataset = open_dataset(config.recipe)
     if changed := _changed(config, dataset):
         raise ContinuumError(f"process {world.rank} has other data than the first: {changed}")

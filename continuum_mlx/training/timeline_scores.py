@@ -9,7 +9,6 @@ from continuum_mlx.data.dataset import Capture
 from continuum_mlx.data.paths import path_at
 from continuum_mlx.data.thinning import Thinning
 from continuum_mlx.data.timelines import Labelled, runs_of
-from continuum_mlx.inference.inputs import in_chunks
 from continuum_mlx.inference.timeline import TimelineModel
 from continuum_mlx.nn.heads import confusion, f1_scores
 from continuum_mlx.training.scores import score
@@ -34,7 +33,7 @@ def timeline_cell(
             return chunk
 
         shown = frames[kept] if frames.ndim == 2 else map(frames.__getitem__, kept)
-        ticks, outputs = model.two_way(map(followed, in_chunks(shown, seconds, model.config)), None)
+        ticks, outputs = model.two_way(map(followed, model.chunks(shown, seconds)), None)
         two_way.append(heads.estimate(path_at(outputs, ticks, at)))
         causal.append(heads.decode(np.concatenate(held))[seconds.searchsorted(at, "right") - 1])
         halves.append(np.tile(model.half_widths(seconds, "two_way_interval"), (len(at), 1)))

@@ -97,10 +97,12 @@ def _overlaps(manifest: Manifest, column: int) -> bool:
 
 
 def labelled_recordings(
-    manifest: Manifest, frames: FrameFormat, labels: Sequence[Label]
+    manifest: Manifest, frames: FrameFormat | None, labels: Sequence[Label]
 ) -> dict[ClipEntry, Labelled]:
-    """Where rows overlap, the one that starts later counts."""
-    recordings, groups, found = load_recordings(manifest, frames), {"": -1}, {}
+    """Where rows overlap, the one that starts later counts. With no format, frames are empty."""
+    unread = {entry: (np.empty((len(t), 0)), t) for entry, t in manifest.timestamps.items()}
+    recordings = load_recordings(manifest, frames) if frames else unread
+    groups, found = {"": -1}, {}
     sources = [_source(manifest, label) for label in labels]
     idle = [value for _, value in sources]
     for entry, (pictures, times) in recordings.items():

@@ -90,12 +90,10 @@ def _load(
         return _kept_tracks([row.clip.open() for row in rows], format, used)
     for row in rows:
         path, indices = row.clip.path, used[row.clip.path]
-        # ctime also shows a file that was replaced by one with the same size and date.
-        stats = {file.name: file.stat() for file in _files(path)}
-        state = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
+        state = file_state(path)
         names, units = tuple(format.feature_names), tuple(format.feature_units)
         key = digest(path, state, indices, names, units, format.bits, format.crop, format.padded)
-        decode = functools.partial(_decode, row.clip, format)
+        decode = functools.partial(decode_frames, row.clip, format)
         dtype = functools.partial(_type_of, decode, indices[:1])
         parts.append(Part(key, len(indices), dtype, functools.partial(decode, indices)))
     frames = cached_frames((manifest.path.resolve(), kind), shape, parts)
@@ -118,7 +116,15 @@ def _kept_tracks(
     return tracks
 
 
-def _decode(entry: ClipEntry, format: FrameFormat, indices: np.ndarray) -> Iterator[np.ndarray]:
+def file_state(path: Path) -> object:
+    """ctime also shows a file that was replaced by one with the same size and date."""
+    stats = {file.name: file.stat() for file in _files(path)}
+    return [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
+
+
+def decode_frames(
+    entry: ClipEntry, format: FrameFormat, indices: np.ndarray
+) -> Iterator[np.ndarray]:
     clip = entry.open()
     if len(clip) <= indices[-1]:
         raise ContinuumError(f"{clip.path} has changed since the manifest was read")

@@ -1,0 +1,226 @@
+"""Ours, with default options, beside the peers. Each function gives one file of results."""
+
+import csv
+import json
+import os
+import shutil
+import tempfile
+import time
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from bench.real import actions as generated
+from bench.real import video_peers
+from bench.studies.command import command
+from continuum_mlx import UnfamiliarInput, fit, load, read_clip
+from continuum_mlx.data.dataset import Capture
+from continuum_mlx.data.thinning import Thinning
+
+Timed = tuple[np.ndarray, np.ndarray]
+TRAFFIC_RATES, FLY_RATES, ACTION_RATES = (10, 2), (2.5, 5, 12.5, 25), (30, 15, 10, 6)
+LIGHTING = {"true": (1, 0), "brighter": (1, 0.06), "darker": (1, -0.06), "dimmed": (0.8, 0)}
+FLY_SIDE, FLY_FPS = 256, 5  # for the flow peer
+TIMED_SECONDS, TIMED_FPS, TIMED_SIZE = 60, 30, (1280, 720)
+
+
+def _rows(manifest: Path) -> list[list[str]]:
+    with manifest.open() as file:
+        return list(csv.reader(file))[1:]
+
+
+def _at(clip: Timed, fps: float) -> Timed:
+    """The frames that `eval` shows at that rate."""
+    kept = Thinning([clip[1]]).kept(0, Capture("uniform", fps), np.random.default_rng(0))
+    return clip[0][kept], clip[1][kept]
+
+
+def _ours(train: Path, test: Path, run: Path, rates: Iterable[float], *options: object) -> Any:
+    said = command("train", "--data", train, "--out", run, "--overwrite", *options)
+    cells = json.loads(command("eval", run, "--data", test, "--fps", *rates, "--json"))["cells"]
+    return said.splitlines()[0], {c["fps"]: c for c in cells if c["schedule"] == "uniform"}
+
+
+def _traffic(folder: Path, runs: Path, parts: dict[str, tuple[Path, Path]], rates: Any) -> Any:
+    """The peers are trained anew for each rate, and ours once."""
+    features: dict[Any, Any] = {}
+    for path in sorted((folder / "clips").iterdir()):
+        clip = read_clip(path)
+        whole = np.stack(list(clip)), clip.timestamps
+        for name, peer in video_peers.PEERS.items():
+            features |= {(name, fps, path.name): peer(*_at(whole, fps)) for fps in rates}
+    found = []
+    for part, manifests in parts.items():
+        said, cells = _ours(*manifests, runs / part, rates)
+        right = {"ours": {r: round(cells[r]["accuracy"]["traffic"] * cells[r]["n"]) for r in rates}}
+        train, test = (np.array(_rows(manifest)) for manifest in manifests)
+        for name in video_peers.PEERS:
+            for fps in rates:
+                x, shown = (
+                    [features[name, fps, Path(p).name] for p in r[:, 0]] for r in (train, test)
+                )
+                answers = video_peers.trained(x, train[:, 1])(shown)
+                right.setdefault(name, {})[fps] = int((answers == test[:, 1]).sum())
+        found.append({"part": part, "clips": len(test), "said": said, "right": right})
+    return {"parts": found}
+
+
+def traffic(folder: Path, runs: Path) -> Any:
+    folds = {f"fold {k}": (folder / f"train{k}.csv", folder / f"test{k}.csv") for k in range(4)}
+    return _traffic(folder, runs, folds, TRAFFIC_RATES)
+
+
+def days(folder: Path, runs: Path) -> Any:
+    rows, manifests = sorted(_rows(folder / "train0.csv") + _rows(folder / "test0.csv")), {}
+    for day in sorted({Path(path).name[:8] for path, _ in rows}):
+        lines = (f"{folder / path},{label}\n" for path, label in rows if f"/{day}" in path)
+        manifests[day] = runs / f"{day}.csv"
+        manifests[day].write_text("clip,traffic\n" + "".join(lines))
+    parts = {
+        f"{a} to {b}": (manifests[a], manifests[b]) for a, b in (manifests, [*manifests][::-1])
+    }
+    return _traffic(folder, runs, parts, TRAFFIC_RATES[:1])
+
+
+def _relit(frames: np.ndarray, gain: float, offset: float) -> np.ndarray:
+    return np.rint((np.arange(256) * gain + 255 * offset).clip(0, 255)).astype(np.uint8)[frames]
+
+
+def flies(folder: Path, runs: Path) -> Any:
+    manifests, run = (folder / "train.csv", folder / "test.csv"), runs / "flies"
+    said, cells = _ours(*manifests, run, FLY_RATES, "--fps", FLY_FPS)
+    clip, model = read_clip(folder / "flies.mp4"), load(run)
+    stride = round(clip.stated_fps / FLY_FPS)
+    indices = np.arange(0, len(clip), stride)
+    frames, times = (
+        np.stack(list(clip.frames(indices, (*clip.frame_shape[:2], 1)))),
+        clip.timestamps[indices],
+    )
+    train, test = (np.array([row[1:] for row in _rows(each)], float) for each in manifests)
+    train = train[::stride]  # the windows that begin on one of those frames
+
+    def windows(pictures: np.ndarray, rows: np.ndarray) -> list[Timed]:
+        spans = (slice(*times.searchsorted([a - 1e-6, b + 1e-6])) for a, b, _ in rows)
+        return [(pictures[span], times[span]) for span in spans]
+
+    def error(answers: Any) -> float:
+        return float(np.abs(np.array(answers) - test[:, 2]).mean())
+
+    def small(pictures: np.ndarray) -> np.ndarray:
+        size = FLY_SIDE, FLY_SIDE
+        return np.stack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in pictures])[
+            ..., None
+        ]
+
+    # A peer gets frames at 5 fps where the footage has more, and is trained anew for 2.5 fps.
+    rates, peers, plain = (
+        {"ours": {r: cells[r]["mae"]["speed"] for r in FLY_RATES}},
+        {},
+        small(frames),
+    )
+    for name, peer in video_peers.PEERS.items():
+        for fps in FLY_RATES[:2]:
+            rows = train[
+                :: 5 if name == "stills" else 2
+            ]  # nearer windows share most of their frames
+            x, shown = ([peer(*_at(w, fps)) for w in windows(plain, r)] for r in (rows, test))
+            peers[name] = video_peers.trained(x, rows[:, 2])
+            rates.setdefault(name, {})[fps] = error(peers[name](shown))
+        rates[name] |= dict.fromkeys(FLY_RATES[2:], rates[name][FLY_FPS])
+    lighting: dict[str, Any] = {}
+    for light, change in LIGHTING.items():
+        relit = _relit(frames, *change)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            found = {"ours": error([model.predict(*w)["speed"] for w in windows(relit, test)])}
+        shown = windows(small(relit), test)
+        found["flow"] = error(peers["flow"]([video_peers.flow(*w) for w in shown]))
+        lighting[light] = found | {"warnings": sum(w.category is UnfamiliarInput for w in caught)}
+    constant = cells[FLY_FPS]["constant"]["mae"]["speed"]
+    return {
+        "said": said,
+        "windows": len(test),
+        "constant": constant,
+        "rates": rates,
+        "lighting": lighting,
+    }
+
+
+def actions(runs: Path) -> Any:
+    """Four people train and four others test. The design was chosen on people 10 to 17."""
+    train, test = (
+        [c for p in people for c in generated.clips(p)] for people in (range(4), range(4, 8))
+    )
+    model = fit([clip[:2] for clip in train], [{"action": clip[2]} for clip in train])
+    truth, known = (np.array([clip[2] for clip in clips]) for clips in (test, train))
+
+    def shown(clips: list[Any], fps: float) -> list[Timed]:
+        return [_at((frames[..., None], times), fps) for frames, times, _ in clips]
+
+    accuracy: dict[str, Any] = {"ours": {}}
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for fps in ACTION_RATES:
+            answers = [model.predict(*clip)["action"] for clip in shown(test, fps)]
+            accuracy["ours"][fps] = float(np.mean(answers == truth))
+    for name, peer in video_peers.PEERS.items():
+        for fps in ACTION_RATES[2:] if name == "flow" else ACTION_RATES[2:3]:
+            x, others = ([peer(*clip) for clip in shown(clips, fps)] for clips in (train, test))
+            answers = video_peers.trained(x, known)(others)
+            accuracy.setdefault(name, {})[fps] = float(np.mean(answers == truth))
+    alarms = sum(w.category is UnfamiliarInput for w in caught) / len(test) / len(ACTION_RATES)
+    return {
+        "clips": len(train),
+        "reads": model.config.reads[0],
+        "accuracy": accuracy,
+        "false_alarms": alarms,
+    }
+
+
+def _write_720p(folder: Path, path: Path) -> None:
+    """The first clips end to end, enlarged, with each frame shown once."""
+    pictures = (p for clip in sorted((folder / "clips").iterdir()) for p in read_clip(clip))
+    with av.open(path, "w") as output:
+        stream = output.add_stream("libx264", TIMED_FPS, options={"preset": "veryfast"})
+        stream.width, stream.height = TIMED_SIZE
+        for _, picture in zip(range(TIMED_SECONDS * TIMED_FPS), pictures, strict=False):
+            output.mux(
+                stream.encode(av.VideoFrame.from_ndarray(cv2.resize(picture, TIMED_SIZE), "rgb24"))
+            )
+        output.mux(stream.encode())
+
+
+def timing(folder: Path, runs: Path) -> Any:
+    """Whole commands by the wall clock. Training starts with no cached features."""
+
+    def seconds(*args: object) -> float:
+        start = time.perf_counter()
+        command(*args)
+        return time.perf_counter() - start
+
+    if not (clip := runs / "720p.mp4").exists():
+        _write_720p(folder, clip)
+    shutil.rmtree(run := runs / "timed", ignore_errors=True)
+    with tempfile.TemporaryDirectory() as os.environ["CONTINUUM_CACHE"]:
+        training = seconds("train", "--data", folder / "train0.csv", "--out", run)
+        # Whatever validation chose, the time to predict is that of all the front end.
+        command(
+            "train",
+            "--data",
+            folder / "train0.csv",
+            "--out",
+            run,
+            "--overwrite",
+            "--encoder",
+            "both",
+        )
+    times = [seconds("predict", run, clip) for _ in range(3)]
+    return {
+        "training_seconds": training,
+        "footage_seconds": TIMED_SECONDS,
+        "megabits_a_second": clip.stat().st_size * 8e-6 / TIMED_SECONDS,
+        "predict_seconds": float(np.median(times)),
+    }

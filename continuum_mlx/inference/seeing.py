@@ -1,0 +1,44 @@
+"""Gives a caller's pictures to a run's front end."""
+
+from collections.abc import Iterator, Sized
+from typing import Any
+
+import numpy as np
+
+from continuum_mlx.data.resample import fit_frames
+from continuum_mlx.data.timestamps import as_numbers
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.clip import Clip
+from continuum_mlx.nn.config import ModelConfig
+from continuum_mlx.nn.mobilenet import MobileNet
+from continuum_mlx.video.config import taken_frames
+
+
+class Seeing:
+    """For one recording."""
+
+    def __init__(self, config: ModelConfig, pretrained: MobileNet | None) -> None:
+        from continuum_mlx.video.extractor import Extractor  # other runs do not wait for OpenCV
+
+        assert config.front_end
+        self._format, self._step = config.frames, config.front_end.step
+        self._extractor = Extractor(config.front_end, config.frames.shape, pretrained)
+
+    def vector(self, one: Any, seconds: float) -> np.ndarray:
+        """`one` is a sequence of one frame."""
+        (picture,), extractor = fit_frames(as_numbers(one, "frames"), self._format), self._extractor
+        return extractor.look(picture, seconds) if extractor.wants(seconds) else extractor.held()
+
+    def vectors(self, frames: Any, seconds: np.ndarray) -> Iterator[np.ndarray]:
+        """One for each frame. Only those that the front end wants are scaled."""
+        if isinstance(frames, Sized) and len(frames) != len(seconds):
+            raise ContinuumError(f"there are {len(frames)} frames but {len(seconds)} timestamps")
+        extractor = self._extractor
+        if isinstance(frames, Clip):
+            wanted = frames.for_model(self._format, taken_frames(seconds, self._step))
+            frames = (next(wanted) if extractor.wants(now) else None for now in seconds)
+        for index, frame in enumerate(frames):
+            if index < len(seconds) and extractor.wants(seconds[index]):
+                yield self.vector(as_numbers(frame, "frames")[None], seconds[index])
+            else:
+                yield extractor.held()
