@@ -234,7 +234,8 @@ def test_a_damaged_foreign_or_newer_run_is_named(name, edit, message, trained, t
 
 
 def test_real_footage_trains_and_is_swept_by_dropping_frames(flies, tmp_path, cli):
-    cli("train", "--data", flies / "train.csv", "--fps", 5, "--out", tmp_path, *QUICK)
+    options = "--fps", 5, "--encoder", "motion", "--out", tmp_path
+    cli("train", "--data", flies / "train.csv", *options, *QUICK)
     cells = json.loads(cli("eval", tmp_path, "--data", flies / "test.csv", "--json").out)["cells"]
     assert [cell["fps"] for cell in cells if cell["schedule"] == "uniform"] == [2.5, 5, 12.5, 25]
     assert cells[0]["n"] == 80 and 20.6 < cells[0]["constant"]["mae"]["speed"] < 35
