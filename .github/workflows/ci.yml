@@ -38,4 +38,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
       - run: .venv/bin/pip install -e '.[bench]'
+      - run: .venv/bin/python -m pytest tests/scan/test_gpu_benchmark.py -k real_peers
       - run: .venv/bin/python bench/scan_speed.py --quick

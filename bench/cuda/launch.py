@@ -1,6 +1,7 @@
 """Launches the package's own CUDA source and plan through CuPy, with no MLX."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import cupy
 import numpy as np
@@ -10,6 +11,8 @@ from continuum_mlx.scan.gpu_plan import Launch, Plan, Run, choose_segment_steps
 from continuum_mlx.scan.gpu_source import Kernel
 
 Arrays = dict[str, cupy.ndarray]
+Calls = tuple[Callable[[], object], Callable[[], object]]  # forward, and forward with backward
+Prepare = Callable[[Arrays], Calls]  # what a contender makes of a shape
 
 
 @cache
@@ -25,7 +28,7 @@ def on_device(sizes: tuple[int, ...]) -> cupy.ndarray:
 def run(launch: Launch, poison: bool = False) -> list[cupy.ndarray]:
     outputs = list(map(cupy.empty, launch.output_shapes, launch.output_types))
     for output in outputs if poison else ():
-        output.data.memset(0xFF, output.nbytes)  # a NaN in every float type
+        output.view(np.uint8).fill(0xFF)  # a NaN in every float type
     arrays = (on_device(launch.sizes), *launch.inputs, *outputs)
     kernel = compiled(launch.kernel, tuple(array.dtype.name for array in arrays))
     kernel((launch.groups,), (launch.threads,), arrays)
@@ -42,9 +45,9 @@ def make_inputs(shape: Shape, dt: tuple[float, float] = (0.01, 0.5)) -> Arrays:
     return inputs
 
 
-def make_plan(inputs: Arrays, launcher: Run = run) -> Plan:
+def make_plan(inputs: Arrays, launcher: Run = run, euler: bool = False) -> Plan:
     shape = (*inputs["x"].shape, inputs["A"].shape[-1])
-    return Plan(inputs, choose_segment_steps(*shape, "cuda"), launcher, "cuda")
+    return Plan(inputs, choose_segment_steps(*shape, "cuda"), launcher, "cuda", euler)
 
 
 def both_passes(plan: Plan) -> Arrays:
@@ -52,3 +55,12 @@ def both_passes(plan: Plan) -> Arrays:
     found = plan.forward()
     grads = plan.backward(found.pop("starts"), plan.arrays["x"], plan.arrays["state"])
     return found | {f"d{name}": grad for name, grad in grads.items()}
+
+
+def ours(shape: Shape) -> Prepare:
+    def prepare(inputs: Arrays) -> Calls:
+        plan = make_plan(inputs)
+        return plan.forward, partial(both_passes, plan)
+
+    both_passes(make_plan(make_inputs(shape)))  # compiles
+    return prepare

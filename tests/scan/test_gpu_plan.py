@@ -85,8 +85,11 @@ def test_transforms_accept_the_real_kernel_primitive(transform):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
-@pytest.mark.parametrize(("n", "dtype", "extras"), [(3, "float16", False), (64, "bfloat16", True)])
-def test_the_cuda_build_compiles_without_spills(tmp_path, n, dtype, extras):
+@pytest.mark.parametrize(
+    ("n", "dtype", "extras", "euler"),
+    [(3, "float16", False, False), (64, "bfloat16", True, False), (16, "float32", True, True)],
+)
+def test_the_cuda_build_compiles_without_spills(tmp_path, n, dtype, extras, euler):
     shapes = gpu_counts.array_shapes(1, 64, 8, n)
     arrays = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
     arrays["reset"] = arrays["dt"] > 0
@@ -104,7 +107,7 @@ def test_the_cuda_build_compiles_without_spills(tmp_path, n, dtype, extras):
         programs.append(kernel.cuda_program(types))
         return outputs
 
-    plan = Plan(arrays, 16, run, "cuda")
+    plan = Plan(arrays, 16, run, "cuda", euler)
     plan.backward(plan.forward()["starts"], arrays["x"], arrays["state"])
     assert len(programs) == 7
     for program in programs:
