@@ -38,6 +38,8 @@ _HOMES = {
 
 def _import_on_use(name: str) -> Any:
     """So that `--help` does not wait for MLX, Numba or PyAV."""
+    if name == "mamba":
+        return importlib.import_module(f"{__name__}.mamba")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

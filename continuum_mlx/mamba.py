@@ -1,6 +1,7 @@
 """Puts mlx-lm's Mamba and FalconMamba on the fused scan."""
 
 import warnings
+from functools import cache
 from typing import Any, TypeVar
 
 import mlx.core as mx
@@ -16,7 +17,6 @@ from continuum_mlx.scan.host import evaluate
 from continuum_mlx.vlm.extra import library
 
 Model = TypeVar("Model", bound=nn.Module)
-MambaBlock: Any = library("mlx_lm.models.mamba").MambaBlock
 
 
 def accelerate(model: Model) -> Model:
@@ -25,8 +25,9 @@ def accelerate(model: Model) -> Model:
     The model is changed in place. Its parameters and caches keep their names, shapes and types, so
     mlx-lm generates with it, adds LoRA layers to it and saves it as before.
     """
+    plain, fused = _mixer_classes()
     modules = model.modules() if isinstance(model, nn.Module) else []
-    mixers: list[Any] = [module for module in modules if type(module) in (MambaBlock, FusedMixer)]
+    mixers: list[Any] = [module for module in modules if type(module) in (plain, fused)]
     if not mixers:
         name = getattr(model, "model_type", type(model).__name__)
         raise ContinuumError(
@@ -35,15 +36,22 @@ def accelerate(model: Model) -> Model:
     if (n := max(mixer.ssm_state_size for mixer in mixers)) > MAX_N:
         raise ContinuumError(f"the scan takes a state_size of at most {MAX_N}, not {n}")
     for mixer in mixers:
-        mixer.__class__ = FusedMixer
+        mixer.__class__ = fused
         for layer in mixer.modules() if uses_numpy() else ():
             if type(layer) is nn.Linear:
                 layer.__class__ = _Projection
     return model
 
 
-class FusedMixer(MambaBlock):
-    """mlx-lm's mixer, with one scan in place of its loop over tokens."""
+@cache
+def _mixer_classes() -> tuple[Any, Any]:
+    """Made on first use, since mlx-lm is optional."""
+    plain = library("mlx_lm.models.mamba").MambaBlock
+    return plain, type("FusedMixer", (_Fused, plain), {})
+
+
+class _Fused(nn.Module):
+    """Gives mlx-lm's mixer one scan in place of its loop over tokens."""
 
     def _process_sequence(
         self, x: mx.array, history: mx.array | None, state: mx.array | None
@@ -51,7 +59,7 @@ class FusedMixer(MambaBlock):
         batch, length, _ = x.shape
         # One token has nothing to scan, and mlx-lm's step never waits for the device.
         if length == 1 or not _can_scan(x):
-            return super()._process_sequence(x, history, state)
+            return _mixer_classes()[0]._process_sequence(self, x, history, state)
 
         x, gate = mx.split(self.in_proj(x), 2, axis=-1)
         if history is None:

@@ -34,6 +34,7 @@ def default_training(task, kind):
         patch.setattr(Training, "optimize", stop)
         fit(recordings, labels, task, steps=10, batch_size=2)
     training = built.value.args[0]
+    assert bool(training.model.config.frames.points) == (kind == "points")
     network = training.model.network  # a layer that starts at zero would hide those before it
     network.update(
         tree_map(lambda p: p + 0.02 * mx.random.normal(p.shape), network.trainable_parameters())

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -139,6 +141,11 @@ def test_gradient_checkpointing():
     got, want = gradients(ours), gradients(make())
     for name in ("backbone.layers.0.mixer.A_log", "backbone.embeddings.weight"):
         assert_close(got[name.replace(".0.", ".0.layer.")], to_numpy(want[name]), 1e-4, name)
+
+
+def test_it_is_found_from_the_package_and_imports_mlx_lm_only_when_called():
+    code = "import sys, continuum_mlx as c; c.mamba.accelerate; sys.exit('mlx_lm' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
 def test_other_models_are_refused_by_name():
