@@ -86,11 +86,10 @@ class _Follower:
     def __init__(self, model: ClipModel, reader: WindowReader) -> None:
         self._network, self._longest, self._reader = model.network, model.longest, reader
         self._state: State | None = None
-        self._count = 0
 
     def __call__(self, frames: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         short = int(seconds.searchsorted(self._longest, "right"))
-        estimates = np.tile(self._reader.answer, (len(seconds), 1))
+        estimates = np.empty((len(seconds), self._network.heads.size))
         if short:
             outputs, state = self._network(
                 mx.array(frames[None, :short]), seconds[None, :short], self._state
@@ -98,7 +97,5 @@ class _Follower:
             mx.eval(outputs, state)  # or the state would hold on to its history
             estimates[:short], self._state = self._network.heads.estimate(outputs)[0], state
         if self._longest < np.inf:
-            for number, answer in self._reader.add(frames, seconds, each=True):
-                estimates[max(short, number - self._count) :] = answer
-        self._count += len(seconds)
+            estimates[short:] = self._reader.add(frames, seconds, each=True)[short:]
         return estimates

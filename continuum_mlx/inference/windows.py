@@ -2,6 +2,7 @@
 
 Windows that lie end to end make up the answer, each by its label's rule. The time since the last of
 them is answered by one more window, which overlaps it and is renewed several times on the way.
+Between two renewals, a total goes on at its latest rate.
 """
 
 from bisect import bisect_left
@@ -15,7 +16,7 @@ from continuum_mlx.data.batch import Batch
 from continuum_mlx.data.dataset import BATCH_FRAMES
 from continuum_mlx.nn.network import Network
 
-RENEWALS = 8  # in the length of a window
+RENEWALS, FRAMES_PER_RENEWAL = 8, 4  # the most in the length of a window, and the fewest frames
 # A first event this late in a window may lie past it, so a later window decides.
 SURELY_WITHIN = 0.9
 
@@ -54,30 +55,38 @@ class WindowReader:
         self._times: list[float] = []
         self._due: list[_Due] = []
         self._covered_until = self._renewed_at = self._covered = 0.0
-        self._count = self._lasting = self._due_frames = 0
+        self._count = self._renewed_count = self._lasting = self._due_frames = 0
         self._sum, self._first = np.zeros(len(rules)), np.full(len(rules), np.nan)
-        self.answer = self._sum
+        self._answer = np.zeros((2, len(rules)))  # the estimates, and their growth in a second
         self.windows = 1  # that make up the answer
 
-    def add(
-        self, frames: np.ndarray, seconds: np.ndarray, each: bool
-    ) -> list[tuple[int, np.ndarray]]:
+    def add(self, frames: np.ndarray, seconds: np.ndarray, each: bool) -> np.ndarray:
         """Take standardised frames, with seconds from the recording's first.
 
-        With `each`, gives every new answer for a long recording, and the number of its frame.
+        With `each`, gives the estimates at every frame from which the recording is long.
         """
-        answers = []
+        first, answers, unread = self._count, [(0, self._answer)], []
         for frame, t in zip(frames, seconds.tolist(), strict=True):
             self._schedule(frame, t)
+            unread.append(self._unread())
             if self._opening is None and self._due_frames > BATCH_FRAMES:
                 answers += self._read(each)
-        return answers + self._read(each) if each and self._opening is None else answers
+        if each and self._opening is None:
+            answers += self._read(each)
+        if self._opening is not None:
+            return np.zeros((len(seconds), len(self._sum)))
+        numbers, found = zip(*answers, strict=True)
+        held = np.stack(found)[np.searchsorted(numbers, np.arange(first, self._count), "right") - 1]
+        return held[:, 0] + held[:, 1] * np.array(unread)[:, None]
+
+    def _unread(self) -> float:
+        return self._times[-1] - max(self._renewed_at, self._covered_until)
 
     def finish(self) -> np.ndarray:
         """The estimates for all that was added."""
         if self._opening is None:
             self._read(each=False)
-            return self.answer
+            return self._answer[0] + self._answer[1] * self._unread()
         (window,) = self._run([_Due(self._opening, self._opening_times, 1, True, 0)])
         if self._watch:
             self._watch(window, True)
@@ -99,7 +108,11 @@ class WindowReader:
             self._opening, self._opening_times = None, []
         if t + gap / 2 >= self._covered_until + self._length:
             self._queue(lasting=True)
-        elif self._opening is None and t + gap / 2 >= self._renewed_at + self._length / RENEWALS:
+        elif (
+            self._opening is None
+            and t + gap / 2 >= self._renewed_at + self._length / RENEWALS
+            and self._count >= self._renewed_count + FRAMES_PER_RENEWAL
+        ):
             self._queue(lasting=False)
 
     def _queue(self, lasting: bool) -> None:
@@ -111,6 +124,7 @@ class WindowReader:
         weight = max(end - self._covered_until, 1e-9 * self._length)
         self._due.append(_Due(self._frames[:], times[:], weight, lasting, self._count - 1))
         self._renewed_at, self._due_frames = end, self._due_frames + len(times)
+        self._renewed_count = self._count
         if lasting:
             self._covered_until = end
 
@@ -141,5 +155,6 @@ class WindowReader:
         if due.lasting:
             self._sum, self._covered, self._lasting = total, covered, self.windows
         first = np.where(np.isnan(self._first), start + estimates, self._first)
-        self.answer = np.select([self._is_first, self._is_total], [first, total], total / covered)
-        return self.answer
+        answer = np.select([self._is_first, self._is_total], [first, total], total / covered)
+        self._answer = np.stack([answer, self._is_total * estimates / (span or np.inf)])
+        return self._answer

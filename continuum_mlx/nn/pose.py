@@ -48,6 +48,7 @@ class Geometry:
         same_body = (owner[pairs[:, 0]] == owner[pairs[:, 1]]) & (pairs[:, 0] != pairs[:, 1])
         self._same_body = mx.array(same_body.astype(np.float32))
         self._bodies = mx.array((owner[:, None] == owner).astype(np.float32))
+        self._first_of_body = mx.array(owner.searchsorted(owner))
         gains = np.divide(scales.input_spread, scales.input_change).astype(np.float32)
         self._gains, self._points = mx.array(gains), mx.array(np.ascontiguousarray(self._columns.T))
         self.size = 2 * len(pairs) + 4 * len(owner) + 2 * len(plain) + 1
@@ -69,8 +70,9 @@ class Geometry:
         spacing = both * mx.log(distance / size + 0.1)
         rate = both * _squashed((apart * parting).sum(axis=0) / distance, 0.3)
 
-        centre = (self._bodies @ at) / mx.maximum(self._bodies @ known, 1)
-        outward = (at - centre) * known
+        # From a point of the body, since a GPU may compute this product with only 10 bits.
+        at = (at - at[:, self._first_of_body]) * known
+        outward = (at - (self._bodies @ at) / mx.maximum(self._bodies @ known, 1)) * known
         outward = outward * mx.rsqrt((outward * outward).sum(axis=0) + (0.05 * size) ** 2)
         speed = mx.sqrt((moving * moving).sum(axis=0) + TINY)
         along = (outward * moving).sum(axis=0)

@@ -68,3 +68,11 @@ def test_memory_does_not_grow_with_an_iterators_length():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_a_total_counts_the_frames_since_the_last_window():
+    model = make("continuum", longest=4.25, labels=RULED)
+    frames, times = np.full((60, 3), 0.7), np.arange(60) / 4  # so every window has one answer
+    a_second = model.predict(frames[:17], times[:17])["distance"] / 4
+    assert same(model.predict_each(frames, times)["distance"][18:], a_second * times[18:])
+    assert same(model.predict(frames, times)["distance"], a_second * times[-1])
