@@ -108,4 +108,19 @@ def flies_irregular() -> str:
     )
 
 
-BLOCKS = {block.__name__: block for block in (ball_targets, ball_cells, flies, flies_irregular)}
+def missing_values() -> str:
+    rows = result("missing_values")["rows"]
+    ratios = [row["error"] / rows[0]["error"] for row in rows]
+    return table(
+        ["Empty cells", "Speed error / range", "Over the complete data's (goal: at most 1.5x)"],
+        (
+            [f"{row['share']:.0%}", f"{row['error']:.4f}", f"{x:.2f}x: {verdict(x <= 1.5)}"]
+            for row, x in zip(rows, ratios, strict=True)
+        ),
+    )
+
+
+BLOCKS = {
+    block.__name__: block
+    for block in (ball_targets, ball_cells, flies, flies_irregular, missing_values)
+}

@@ -42,7 +42,7 @@ def odd_shares(model: Model, count: int) -> dict[str, float | None]:
     episodes = ball.draw_episodes(count, rng)
     times = capture_times("uniform", TRAINING["fps"], ball.DURATION, count, rng)
 
-    def filmed(speed: float) -> np.ndarray:
+    def filmed(speed: float | np.ndarray) -> np.ndarray:
         return ball.Episodes(episodes.start, speed * episodes.velocity).render(times, rng)
 
     usual = filmed(1)
@@ -52,6 +52,7 @@ def odd_shares(model: Model, count: int) -> dict[str, float | None]:
         "inverted": 1 - usual,
         "pure noise": rng.random(usual.shape, np.float32),
         "the pendulum": pendulum.draw_swings(count, rng).clean_frames()[:, : times.shape[1]],
-        "3 times too fast": filmed(3),
+        "3 times its own speed, which for some is within the range": filmed(3),
+        "twice the highest training speed": filmed(2 * ball.SPEEDS[1] / episodes.targets[:, :1]),
     }
     return {kind: _share(model, zip(clips, times, strict=True)) for kind, clips in kinds.items()}

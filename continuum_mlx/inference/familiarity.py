@@ -15,6 +15,7 @@ from continuum_mlx.nn.config import ModelConfig
 GLIMPSES = 12  # pictures that are looked at in a window
 THUMBNAIL = 8  # cells a side
 FLOOR = 1e-3  # of a measure whose logarithm is taken, in spreads of the training data
+SMALL_MOVE = 0.02  # of a picture's side, in an interval
 IN_A_ROW = 3
 SHORTEST = 0.25  # of a training stretch; less of a timeline says too little
 
@@ -33,6 +34,7 @@ PICTURE = (
     Measure("less moves in it", "more changes in it", np.log(2)),
     Measure("", "it changes faster", np.log(1.25)),
     Measure("", "it shows another scene", np.log(1.5)),
+    Measure("", "something moves faster in it", np.log(1.25)),
 )
 FEATURE = (
     Measure("{} is lower", "{} is higher", 1, 0.5),
@@ -58,6 +60,18 @@ def thumbnail(pictures: np.ndarray) -> np.ndarray:
     return cells - cells.mean()
 
 
+def centres(pictures: np.ndarray) -> np.ndarray:
+    """(length, 2): where what stands out most lies in each picture, as shares of its sides.
+
+    The change of pixels stops growing once a thing moves further than its own size. This does not.
+    """
+    weights = np.square(
+        np.square(pictures - pictures.mean(axis=(1, 2), keepdims=True)), dtype=float
+    )
+    sums = weights.sum(axis=(2, 3)), weights.sum(axis=(1, 3))
+    return np.stack([s @ np.linspace(0, 1, s.shape[1]) / s.sum(axis=1) for s in sums], axis=1)
+
+
 def measures(
     frames: np.ndarray, times: np.ndarray, interval: float, scene: np.ndarray
 ) -> np.ndarray:
@@ -72,6 +86,7 @@ def measures(
             pace = np.nanmean(changes / lags[lags > 0.5, None], axis=0)
             sizes = np.log(np.stack([np.nanstd(seen, axis=0), pace]) + FLOOR)
             return np.vstack([np.nanmean(seen, axis=0), sizes]).T.ravel()
+        moves = np.linalg.norm(centres(frames[later]) - centres(seen), axis=1)
         sizes = np.array(
             [
                 seen.std(axis=(1, 2)).mean(),
@@ -79,6 +94,7 @@ def measures(
                 np.sqrt(seen.var(axis=0).mean()),
                 (changes.mean(axis=(1, 2, 3)) / lags[lags > 0.5]).mean(),
                 np.abs(thumbnail(seen) - scene).mean(),
+                (moves[lags > 0.5] / lags[lags > 0.5]).mean() + SMALL_MOVE,
             ]
         )
     return np.append(seen.mean(), np.log(sizes + FLOOR))

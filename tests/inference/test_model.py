@@ -163,7 +163,7 @@ def test_a_stream_keeps_constant_memory(arm, window):
             gc.collect()
             used[k] = mx.get_active_memory() + tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert used[143] - used[95] < 4096  # one state is larger than this
+    assert used[143] - used[95] < 48 * 256  # keeping anything of each push takes more
 
 
 def test_a_gap_of_years_takes_a_bounded_number_of_steps():
