@@ -109,15 +109,13 @@ def flies_irregular() -> str:
 
 
 def missing_values() -> str:
+    def line(noise: float, complete: float, half: float) -> list[object]:
+        ratio = half / complete
+        return [noise, f"{complete:.4f}", f"{half:.4f}", f"{ratio:.2f}x: {verdict(ratio <= 1.5)}"]
+
+    headings = ["The sensor's noise", "Speed error / range", "With half of the cells empty"]
     rows = result("missing_values")["rows"]
-    ratios = [row["error"] / rows[0]["error"] for row in rows]
-    return table(
-        ["Empty cells", "Speed error / range", "Over the complete data's (goal: at most 1.5x)"],
-        (
-            [f"{row['share']:.0%}", f"{row['error']:.4f}", f"{x:.2f}x: {verdict(x <= 1.5)}"]
-            for row, x in zip(rows, ratios, strict=True)
-        ),
-    )
+    return table([*headings, "Ratio (goal: at most 1.5x)"], (line(**row) for row in rows))
 
 
 BLOCKS = {

@@ -58,8 +58,11 @@ class ClipObjective(Objective):
 
     def _augmented(self, batch: Batch, targets: np.ndarray, rng: np.random.Generator) -> Examples:
         """None of this changes a label."""
-        if self.recipe.drop:
-            batch, targets = _thinned(batch, targets, self.recipe.drop, rng)
+        drop = self.recipe.drop
+        if drop and batch.frames.ndim == 3 and (missing := np.isnan(batch.frames).mean()):
+            drop = 1 - (1 - drop) / max(1 - missing, 1 - drop)  # those count as dropped already
+        if drop:
+            batch, targets = _thinned(batch, targets, drop, rng)
         if self.recipe.augment and (noise := self.network.encoder.training_noise):
             batch = batch.add_noise(noise * self.scales.input_spread[0], rng)
         return batch, targets
