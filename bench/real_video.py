@@ -4,7 +4,8 @@ python bench/real_video.py traffic|days|timing --traffic FOLDER
 python bench/real_video.py flies --flies FOLDER
 python bench/real_video.py actions
 
-Each writes results/video_NAME.json. `timing` needs idle cores, and the run of fold 0 is its own.
+Each writes results/video_NAME.json. `timing` needs idle cores. `traffic` and `days` go on from the
+parts that are in --runs, so empty that folder to measure them anew.
 """
 
 import argparse

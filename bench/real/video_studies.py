@@ -8,6 +8,8 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterable
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from bench.studies.command import command
 from continuum_mlx import UnfamiliarInput, fit, load, read_clip
 from continuum_mlx.data.dataset import Capture
 from continuum_mlx.data.thinning import Thinning
+from continuum_mlx.files import atomic_path, write_text
 
 Timed = tuple[np.ndarray, np.ndarray]
 TRAFFIC_RATES, FLY_RATES, ACTION_RATES = (10, 2), (2.5, 5, 12.5, 25), (30, 15, 10, 6)
@@ -48,26 +51,40 @@ def _ours(train: Path, test: Path, run: Path, rates: Iterable[float], *options: 
 
 def _traffic(folder: Path, runs: Path, parts: dict[str, tuple[Path, Path]], rates: Any) -> Any:
     """The peers are trained anew for each rate, and ours once."""
-    features: dict[Any, Any] = {}
-    for path in sorted((folder / "clips").iterdir()):
-        clip = read_clip(path)
-        whole = np.stack(list(clip)), clip.timestamps
-        for name, peer in video_peers.PEERS.items():
-            features |= {(name, fps, path.name): peer(*_at(whole, fps)) for fps in rates}
-    found = []
-    for part, manifests in parts.items():
+
+    @cache
+    def features(clip: str) -> dict[str, np.ndarray]:
+        if not (path := runs / "peers" / f"{Path(clip).stem}.npz").exists():
+            whole = np.stack(list(opened := read_clip(folder / clip))), opened.timestamps
+            found = {
+                f"{name} {fps}: {summary}": values
+                for (name, peer), fps in product(video_peers.PEERS.items(), TRAFFIC_RATES)
+                for summary, values in peer(*_at(whole, fps)).items()
+            }
+            with atomic_path(path) as scratch:
+                np.savez(scratch, **found)
+        return dict(np.load(path))
+
+    def scored(part: str, manifests: tuple[Path, Path]) -> Any:
         said, cells = _ours(*manifests, runs / part, rates)
         right = {"ours": {r: round(cells[r]["accuracy"]["traffic"] * cells[r]["n"]) for r in rates}}
         train, test = (np.array(_rows(manifest)) for manifest in manifests)
-        for name in video_peers.PEERS:
-            for fps in rates:
-                x, shown = (
-                    [features[name, fps, Path(p).name] for p in r[:, 0]] for r in (train, test)
-                )
-                answers = video_peers.trained(x, train[:, 1])(shown)
-                right.setdefault(name, {})[fps] = int((answers == test[:, 1]).sum())
-        found.append({"part": part, "clips": len(test), "said": said, "right": right})
-    return {"parts": found}
+        for name, fps in product(video_peers.PEERS, rates):
+            x, shown = (
+                [
+                    {k: v for k, v in features(clip).items() if k.startswith(f"{name} {fps}:")}
+                    for clip in rows[:, 0]
+                ]
+                for rows in (train, test)
+            )
+            answers = video_peers.trained(x, train[:, 1])(shown)
+            right.setdefault(name, {})[fps] = int((answers == test[:, 1]).sum())
+        return {"part": part, "clips": len(test), "said": said, "right": right}
+
+    for part, manifests in parts.items():
+        if not (path := runs / f"{part}.json").exists():
+            write_text(path, json.dumps(scored(part, manifests)))
+    return {"parts": [json.loads((runs / f"{part}.json").read_text()) for part in parts]}
 
 
 def traffic(folder: Path, runs: Path) -> Any:

@@ -10,6 +10,7 @@ from continuum_mlx.nn.heads import Head
 from continuum_mlx.nn.read_out import LINEAR, Summary, kernel, layer_input
 from continuum_mlx.training.ridge import Fold, Ridge, ridge
 from continuum_mlx.video.config import KINDS
+from continuum_mlx.video.summaries import PIXEL_KINDS
 
 LANDMARKS, AT_ONCE = 768, 1024
 # The summaries that a label may read, the simplest first. A number also reads the linear one.
@@ -24,6 +25,7 @@ CANDIDATES = (
     ("speeds", "places", "look"),
     ("path", "places", "look"),
 )
+RARE = 1e-3  # of the largest variance
 CLEARLY_BETTER = 0.98  # of the best loss so far
 LOGIT = 16  # for a class's share of 1, before the temperature
 REWEIGHTINGS, USUAL_ERROR = 3, 2  # in median errors; past it a number's error counts linearly
@@ -66,17 +68,7 @@ class Solver:
 
     def _summary(self, name: str, values: np.ndarray, sample: np.ndarray) -> Summary:
         part, some = Summary(values.shape[1], 0), values[sample]
-        variances = some.var(axis=0, dtype=float)
-        if name == LINEAR:  # each kind of pixel by the spread of its whole distance
-            totals = np.square(some.reshape(len(some), KINDS, -1)[..., -1]).mean(axis=0)
-            variances = np.repeat(
-                totals + 1e-3 * totals.max() * (np.arange(KINDS) > 1), values.shape[1] // KINDS
-            )
-        elif name == "speeds":
-            kinds = variances.reshape(-1, values.shape[1] // 4).sum(axis=1)
-            variances = np.repeat(len(kinds) * (kinds + 1e-3 * kinds.max()), values.shape[1] // 4)
-        else:
-            variances = np.full_like(variances, variances.sum())
+        variances = _variances(name, some)
         part.mean = mx.array(some.mean(axis=0))
         part.gain = mx.array((variances + 1e-12) ** -0.5, mx.float32)
         if name != LINEAR:
@@ -143,6 +135,21 @@ class Solver:
             gains = np.where(values > 1e-6 * values[-1], values.clip(1e-30) ** -0.5, 0)
             back[: len(among), : len(among)] = vectors * gains
         return given @ back, back
+
+
+def _variances(name: str, values: np.ndarray) -> np.ndarray:
+    """What each value of a summary is measured against. Kinds of pixel each have their own, but one
+    that hardly occurs is not blown up."""
+    variances = values.var(axis=0, dtype=float)
+    if name == LINEAR:  # the last of a kind is its whole distance
+        kinds = np.square(values.reshape(len(values), KINDS, -1)[..., -1]).mean(axis=0)
+        kinds[2:] += RARE * kinds[2:].max()  # the first two are shares of the whole picture
+    elif name == "speeds":
+        kinds = PIXEL_KINDS * variances.reshape(PIXEL_KINDS, -1).sum(axis=1)
+        kinds += RARE * kinds.max()
+    else:
+        kinds = variances.sum(keepdims=True)
+    return kinds.repeat(len(variances) // len(kinds))
 
 
 def _is_better(fit: Ridge, reads: Sequence[str], other: Ridge, others: Sequence[str]) -> bool:
