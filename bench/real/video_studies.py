@@ -8,6 +8,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -24,11 +25,14 @@ from continuum_mlx import UnfamiliarInput, fit, load, read_clip
 from continuum_mlx.data.dataset import Capture
 from continuum_mlx.data.thinning import Thinning
 from continuum_mlx.files import atomic_path, write_text
+from continuum_mlx.video.config import taken_frames
+from continuum_mlx.video.extractor import Extractor
 
 Timed = tuple[np.ndarray, np.ndarray]
-TRAFFIC_RATES, FLY_RATES, ACTION_RATES = (10, 2), (2.5, 5, 12.5, 25), (30, 15, 10, 6)
+TRAFFIC_RATES, FLY_RATES, ACTION_RATES = (10, 2), (2.5, 5, 12.5, 25), (30, 10, 6)
 LIGHTING = {"true": (1, 0), "brighter": (1, 0.06), "darker": (1, -0.06), "dimmed": (0.8, 0)}
 FLY_SIDE, FLY_FPS = 256, 5  # for the flow peer
+NETWORK_STEPS, PEER_FPS = 800, 10  # for the generated actions
 TIMED_SECONDS, TIMED_FPS, TIMED_SIZE = 60, 30, (1280, 720)
 
 
@@ -184,17 +188,36 @@ def actions(runs: Path) -> Any:
             answers = [model.predict(*clip)["action"] for clip in shown(test, fps)]
             accuracy["ours"][fps] = float(np.mean(answers == truth))
     for name, peer in video_peers.PEERS.items():
-        for fps in ACTION_RATES[2:] if name == "flow" else ACTION_RATES[2:3]:
-            x, others = ([peer(*clip) for clip in shown(clips, fps)] for clips in (train, test))
-            answers = video_peers.trained(x, known)(others)
-            accuracy.setdefault(name, {})[fps] = float(np.mean(answers == truth))
+        x, others = ([peer(*clip) for clip in shown(each, PEER_FPS)] for each in (train, test))
+        accuracy[name] = {PEER_FPS: float(np.mean(video_peers.trained(x, known)(others) == truth))}
+    accuracy["network"] = _network_on_vectors(model.config, train, test)
     alarms = sum(w.category is UnfamiliarInput for w in caught) / len(test) / len(ACTION_RATES)
     return {
         "clips": len(train),
         "reads": model.config.reads[0],
         "accuracy": accuracy,
         "false_alarms": alarms,
+        "network_steps": NETWORK_STEPS,
     }
+
+
+def _network_on_vectors(config: Any, train: list[Any], test: list[Any]) -> dict[float, float]:
+    """The other design: `invariant`, trained on what the same front end gives at each step."""
+    front = replace(config.front_end, compact=True)
+
+    def vectors(frames: np.ndarray, times: np.ndarray) -> Timed:
+        extractor, taken = (
+            Extractor(front, config.frames.shape, None),
+            taken_frames(times, front.step),
+        )
+        found = np.stack([extractor.look(np.atleast_3d(frames[i]), times[i]) for i in taken])
+        return found[:, front.parts["speeds"].start :], times[taken]
+
+    labels = [{"action": clip[2]} for clip in train]
+    model = fit([vectors(*clip[:2]) for clip in train], labels, steps=NETWORK_STEPS)
+    with warnings.catch_warnings(action="ignore"):
+        right = [model.predict(*vectors(*clip[:2]))["action"] == clip[2] for clip in test]
+    return {ACTION_RATES[0]: float(np.mean(right))}
 
 
 def _write_720p(folder: Path, path: Path) -> None:

@@ -1,6 +1,6 @@
 """The network for clips of ordinary video: kernel regression on a front end's summaries.
 
-A few hundred clips are too few to train a deep head on, and enough to solve for this one.
+It is solved for in seconds, so that cross-validation can choose what it reads.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,11 @@ SHARPNESS = 0.8  # of the kernel, for summaries whose variances add up to 1
 LINEAR = "pace"  # the one summary that is read directly, so that a speed may exceed any in training
 
 
+def full_precision() -> mx.StreamContext:
+    """A kernel's weights are large and cancel out, and a GPU may multiply with only 10 bits."""
+    return mx.stream(mx.Device(mx.cpu))
+
+
 class Summary(nn.Module):
     """One summary's scales, and its values for the training clips that are kept as landmarks."""
 
@@ -35,7 +40,8 @@ class Summary(nn.Module):
         """(clips, landmarks): half the squared distances."""
         x = self.standardised(values)
         squares = (x * x).sum(axis=1, keepdims=True) + self.squares
-        return squares / 2 - linear(x, self.landmarks, None, constant=None)
+        with full_precision():
+            return squares / 2 - linear(x, self.landmarks, None, constant=None)
 
 
 def kernel(distances: Sequence[mx.array]) -> mx.array:
@@ -74,7 +80,8 @@ class ReadOut(nn.Module):
         durations = mx.array(batch.times[:, -1:] / scales.duration, mx.float32)
         outputs = []
         for (head, _), layer, names in zip(self.heads, self.layers, self.config.reads, strict=True):
-            y = layer(layer_input(inputs, names))
+            with full_precision():
+                y = layer(layer_input(inputs, names))
             if head.label.rule == "total":  # the layer gives that of a clip of the usual length
                 y = y * durations + (durations - 1) * head.centre / head.spread
             outputs.append(y)

@@ -35,6 +35,7 @@ from continuum_mlx.video.tracks import PLAIN, VARIED, Tracker
 FEWEST_STEPS = 3  # in a usual clip, for a sparser view to be worth learning from
 ROWS_TO_VARY = 5000  # more rows need no other views, and would fill the memory
 POOR = 0.5  # of a constant answer's error; past it a network for pixels may do better
+ROWS_FOR_A_RIVAL = 100  # of large pictures; on fewer it would win by luck alone
 WORDS = {"flow": "motion", "appearance": "appearance", "both": "motion and appearance"}
 
 
@@ -43,6 +44,7 @@ class Fitted:
     model: Model
     errors: np.ndarray | None  # as `Objective.errors` gives them
     report: str  # what was chosen, and why
+    rows: int
 
     @property
     def has_rival(self) -> bool:
@@ -50,9 +52,10 @@ class Fitted:
         model = self.model
         if model.run.recipe.encoder or self.errors is None:
             return False
-        small = not is_large(model.config.frames)
-        poor = (self.errors[0] > POOR * self.errors[1]).any()
-        return bool(poor or (small and not all(label.classes for label in model.labels)))
+        poor = bool((self.errors[0] > POOR * self.errors[1]).any())
+        if is_large(model.config.frames):
+            return poor and self.rows >= ROWS_FOR_A_RIVAL
+        return poor or not all(label.classes for label in model.labels)
 
     def beats(self, errors: np.ndarray | None) -> bool:
         """Each is judged beside a constant answer on its own validation rows."""
@@ -86,19 +89,23 @@ def _config(format: FrameFormat, rows: VideoRows, interval: float) -> ModelConfi
     return ModelConfig(format, rows.labels, scales, "", "steps", KERNEL, heads, 0, 0, 0, 0)
 
 
+def _unseen(rows: VideoRows, seen: Seen) -> str | None:
+    """A label that has no example to train on."""
+    known = np.isfinite(rows.targets[seen.examples.row[seen.examples.trains]]).any(axis=0)
+    return None if known.all() else rows.labels[known.argmin()].name
+
+
 def _solved(
     config: ModelConfig, rows: VideoRows, seen: Seen, wanted: str | None
 ) -> tuple[Solver, list[Solution], FrontEnd]:
     examples, solutions = seen.examples, []
-    if not examples.trains.any():
-        raise ContinuumError("no training row is long enough to show any movement")
+    if name := _unseen(rows, seen):
+        raise ContinuumError(f"no training row with a value for {name!r} lasts a whole step")
     solver, lengths = Solver(examples), np.diff(rows.spans)[examples.row, 0]
     for column, (head, _) in enumerate(Heads(config)):
         values = rows.targets[examples.row, column]
         if head.label.rule == "total":
             values = values * config.scales.duration / lengths
-        if not np.isfinite(values[examples.trains]).any():
-            raise ContinuumError(f"no row with a {head.label.name!r} is long enough to train on")
         solutions.append(solver.solve(head, values, rows.folds(column), wanted))
     motion, appearance = np.any([FRONT_ENDS[front_end_of(s.reads)] for s in solutions], axis=0)
     assert config.front_end
@@ -149,7 +156,7 @@ def fit_read_out(
         layer.weight, layer.bias = (mx.array(a, mx.float32) for a in (fit.weight.T, fit.bias))
     errors = _calibrate(model, rows, seen, np.hstack([s.fit.outputs for s in solutions]))
     mx.eval(model.network.state)
-    return Fitted(model, errors, _report(rows.labels, solutions, recipe.encoder))
+    return Fitted(model, errors, _report(rows.labels, solutions, recipe.encoder), len(rows.frames))
 
 
 def _calibrate(model: Model, rows: VideoRows, seen: Seen, outputs: np.ndarray) -> np.ndarray | None:
@@ -202,12 +209,14 @@ class VideoTimelines(TimelineDataset):
             for number, (times, *_) in enumerate(footage)
         ]
         tracks, front = list(rows.tracks(Tracker(full, frames, network, [PLAIN]), segments)), full
-        if full.pretrained and not recipe.encoder:
+        chooses = full.pretrained and not recipe.encoder
+        # Labels of single frames give nothing to choose by, and then all the parts stay.
+        if chooses and not _unseen(rows, seen := rows.seen(full, segments, tracks)):
             config = replace(_config(frames, rows, interval), front_end=full)
-            _, solutions, front = _solved(config, rows, rows.seen(full, segments, tracks), None)
+            _, solutions, front = _solved(config, rows, seen, None)
             self.report = _report(labels, solutions, None)
         self._front = replace(front, compact=True)
-        seen = [
+        looked = [
             each._replace(
                 frames=narrowed(vectors, full, self._front),
                 times=times,
@@ -215,7 +224,7 @@ class VideoTimelines(TimelineDataset):
             )
             for each, ((vectors, times),) in zip(plain.recordings, tracks, strict=True)
         ]
-        own, others = seen[: len(recordings)], seen[len(recordings) :]
+        own, others = looked[: len(recordings)], looked[len(recordings) :]
         super().__init__(own, frames, labels, fingerprints, None, others)
 
     def model_options(self) -> dict[str, Any]:
