@@ -19,6 +19,7 @@ from bench.report import (
     interface_tables,
     reading_tables,
     speed_tables,
+    video_tables,
     vlm_tables,
 )
 from bench.report.plots import plot_scan
@@ -35,6 +36,7 @@ SOURCES = (
     reading_tables,
     real_tables,
     speed_tables,
+    video_tables,
     vlm_tables,
 )
 BLOCKS = {name: block for source in SOURCES for name, block in source.BLOCKS.items()}

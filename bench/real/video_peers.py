@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from continuum_mlx.video.config import PRETRAINED
+from continuum_mlx.data.front_end import PRETRAINED
 from continuum_mlx.video.pretrained import load_pretrained
 
 STILLS, STILL_SIDE = 5, 224

@@ -23,9 +23,9 @@ from bench.real import video_peers
 from bench.studies.command import command
 from continuum_mlx import UnfamiliarInput, fit, load, read_clip
 from continuum_mlx.data.dataset import Capture
+from continuum_mlx.data.front_end import taken_frames
 from continuum_mlx.data.thinning import Thinning
 from continuum_mlx.files import atomic_path, write_text
-from continuum_mlx.video.config import taken_frames
 from continuum_mlx.video.extractor import Extractor
 
 Timed = tuple[np.ndarray, np.ndarray]

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from continuum_mlx.cli.values import box, positive, share, whole
 from continuum_mlx.data.builtin import BUILT_IN, DEFAULT_DATA
+from continuum_mlx.data.front_end import FRONT_ENDS, KERNEL, PRETRAINED
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.presets import DEFAULT_ARMS, PRESETS
 from continuum_mlx.runs.config import TASKS, WHOLE, Recipe
-from continuum_mlx.video.config import FRONT_ENDS, KERNEL, PRETRAINED
 
 if TYPE_CHECKING:
     from continuum_mlx.footage.manifests.manifest import Manifest

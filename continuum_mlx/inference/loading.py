@@ -8,6 +8,7 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
+from continuum_mlx.data.front_end import KERNEL
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.inference.clips import ClipModel
 from continuum_mlx.inference.model import Model
@@ -21,7 +22,6 @@ from continuum_mlx.runs import folder as run_folder
 from continuum_mlx.runs.config import RunConfig
 from continuum_mlx.runs.exported import ExportedModule
 from continuum_mlx.runs.folder import CHECKPOINT, ENCODER, WEIGHTS
-from continuum_mlx.video.config import KERNEL
 
 TASKS: dict[str, tuple[Any, Any]] = {
     "clip": (ClipModel, Network),

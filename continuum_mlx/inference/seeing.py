@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from continuum_mlx.data.front_end import taken_frames
 from continuum_mlx.data.resample import fit_frames
 from continuum_mlx.data.timestamps import as_numbers
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.clip import Clip
 from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.nn.mobilenet import MobileNet
-from continuum_mlx.video.config import taken_frames
 
 
 class Seeing:

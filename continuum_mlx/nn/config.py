@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from continuum_mlx.data.frames import FrameFormat
+from continuum_mlx.data.front_end import FrontEnd
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.scales import DataScales
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.video.config import FrontEnd
 
 T = TypeVar("T")
 

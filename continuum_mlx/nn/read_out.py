@@ -10,11 +10,11 @@ import mlx.nn as nn
 import numpy as np
 
 from continuum_mlx.data.batch import Batch, Timed
+from continuum_mlx.data.summaries import summaries, weights_of
 from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.nn.heads import Heads
 from continuum_mlx.nn.layers import Linear, linear
 from continuum_mlx.nn.ops import exp
-from continuum_mlx.video.summaries import summaries, weights_of
 
 SHARPNESS = 0.8  # of the kernel, for summaries whose variances add up to 1
 LINEAR = "pace"  # the one summary that is read directly, so that a speed may exceed any in training

@@ -7,10 +7,10 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
+from continuum_mlx.data.front_end import FRONT_ENDS
 from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.nn.encoders import feature_count, module_size, picture_shape
 from continuum_mlx.nn.layers import Linear, relu
-from continuum_mlx.video.config import FRONT_ENDS
 
 VALUES_IN_A_TICK = 2048  # cells times features, past which a tick gets fewer cells
 

@@ -14,6 +14,7 @@ import mlx.nn as nn
 from mlx.utils import tree_flatten, tree_unflatten
 
 from continuum_mlx.data.frames import FrameFormat
+from continuum_mlx.data.front_end import FrontEnd
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.scales import DataScales
 from continuum_mlx.errors import ContinuumError
@@ -22,7 +23,6 @@ from continuum_mlx.nn.config import ModelConfig
 from continuum_mlx.runs import migrations
 from continuum_mlx.runs.config import Recipe, RunConfig
 from continuum_mlx.runs.versioned import ConfigFile
-from continuum_mlx.video.config import FrontEnd
 
 CONFIG, WEIGHTS, CHECKPOINT = "config.json", "weights.safetensors", "checkpoint.safetensors"
 ENCODER, PLOT = "encoder.mlxfn", "eval.png"

@@ -11,6 +11,7 @@ import numpy as np
 from continuum_mlx.data.dataset import Dataset
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.framing import framed
+from continuum_mlx.data.front_end import FRONT_ENDS
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.recordings import ClipDataset, Recordings
 from continuum_mlx.data.split import split_rows
@@ -29,7 +30,6 @@ from continuum_mlx.training.in_memory import (
 from continuum_mlx.training.recipes import configure, make_recipe
 from continuum_mlx.training.training import Training, shortfalls
 from continuum_mlx.training.video_choice import PIXELS_WON, front_end_format
-from continuum_mlx.video.config import FRONT_ENDS
 
 if TYPE_CHECKING:
     from continuum_mlx.training.video import Fitted

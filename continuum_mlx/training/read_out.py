@@ -6,11 +6,11 @@ from typing import NamedTuple
 import mlx.core as mx
 import numpy as np
 
+from continuum_mlx.data.front_end import KINDS
+from continuum_mlx.data.summaries import PIXEL_KINDS
 from continuum_mlx.nn.heads import Head
 from continuum_mlx.nn.read_out import LINEAR, Summary, kernel, layer_input
 from continuum_mlx.training.ridge import Fold, Ridge, ridge
-from continuum_mlx.video.config import KINDS
-from continuum_mlx.video.summaries import PIXEL_KINDS
 
 LANDMARKS, AT_ONCE = 768, 1024
 # The summaries that a label may read, the simplest first. A number also reads the linear one.

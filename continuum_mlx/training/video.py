@@ -9,6 +9,7 @@ import mlx.core as mx
 import numpy as np
 
 from continuum_mlx.data.frames import FrameFormat
+from continuum_mlx.data.front_end import FRONT_ENDS, KERNEL, PRETRAINED, FrontEnd
 from continuum_mlx.data.labels import Label
 from continuum_mlx.data.scales import DataScales, label_scales, longest_usual, usual
 from continuum_mlx.data.thinning import Thinning
@@ -26,7 +27,6 @@ from continuum_mlx.training.objective import mean_errors
 from continuum_mlx.training.read_out import Solution, Solver, front_end_of
 from continuum_mlx.training.video_choice import is_large
 from continuum_mlx.training.video_rows import Seen, Segment, VideoRows
-from continuum_mlx.video.config import FRONT_ENDS, KERNEL, PRETRAINED, FrontEnd
 from continuum_mlx.video.extractor import narrowed
 from continuum_mlx.video.footage import Footage
 from continuum_mlx.video.pretrained import load_pretrained

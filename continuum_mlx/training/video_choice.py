@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.framing import framed
+from continuum_mlx.data.front_end import FRONT_ENDS
 from continuum_mlx.data.labels import Label
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.presets import DEFAULT_ARMS
 from continuum_mlx.runs.config import Recipe
-from continuum_mlx.video.config import FRONT_ENDS
 
 # Pixels on the shorter side.
 LARGE = 96  # for the pretrained network, whose last map is 32 times smaller

@@ -10,12 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from continuum_mlx.data.batch import Timed
+from continuum_mlx.data.front_end import FrontEnd
 from continuum_mlx.data.labels import Label
+from continuum_mlx.data.summaries import summaries, weights_of
 from continuum_mlx.training.read_out import Examples
 from continuum_mlx.training.ridge import Fold, make_folds
-from continuum_mlx.video.config import FrontEnd
 from continuum_mlx.video.footage import Footage
-from continuum_mlx.video.summaries import summaries, weights_of
 from continuum_mlx.video.tracks import Tracker
 
 SHORTENED = -1  # the view of a row's first part, which only calibrates the intervals

@@ -5,8 +5,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from continuum_mlx.data.front_end import CHANNELS, COARSER, LOOK, SCENE, FrontEnd, due
 from continuum_mlx.nn.mobilenet import MobileNet
-from continuum_mlx.video.config import CHANNELS, COARSER, LOOK, SCENE, FrontEnd, due
 from continuum_mlx.video.flow import Flow, Prepared
 
 MOST_STEPS = 1000  # that one vector may claim

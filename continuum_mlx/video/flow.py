@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from continuum_mlx.video.config import DIRECTIONS, SLANTS, SPEEDS
+from continuum_mlx.data.front_end import DIRECTIONS, SLANTS, SPEEDS
 
 SMALLEST_AREA = 128 * 128  # smaller pictures are enlarged, so that a limb is as wide as a patch
 LEAST_CONTRAST = 0.1  # of white; a blank picture's noise is not stretched into a scene

@@ -5,9 +5,9 @@ from typing import Any
 
 import mlx.core as mx
 
+from continuum_mlx.data.front_end import PRETRAINED
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.nn.mobilenet import MobileNet
-from continuum_mlx.video.config import PRETRAINED
 
 FILE = "model.safetensors"
 

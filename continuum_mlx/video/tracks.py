@@ -13,10 +13,10 @@ from mlx.utils import tree_flatten
 
 from continuum_mlx.data.batch import Timed
 from continuum_mlx.data.frames import FrameFormat
+from continuum_mlx.data.front_end import FrontEnd, taken_frames
 from continuum_mlx.files import atomic_path
 from continuum_mlx.footage.manifests.cache import cache_folder, digest
 from continuum_mlx.nn.mobilenet import MobileNet
-from continuum_mlx.video.config import FrontEnd, taken_frames
 from continuum_mlx.video.extractor import Extractor
 from continuum_mlx.video.footage import Footage
 

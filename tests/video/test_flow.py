@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scenes import pictures
 
-from continuum_mlx.video.config import DIRECTIONS, SPEEDS, taken_frames
+from continuum_mlx.data.front_end import DIRECTIONS, SPEEDS, taken_frames
 from continuum_mlx.video.flow import Flow
 
 BRIGHT = 2  # among the kinds of pixel

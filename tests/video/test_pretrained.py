@@ -9,8 +9,8 @@ from clips import write_video
 from timm_reference import FEATURES, pictures
 
 from continuum_mlx import ContinuumError
+from continuum_mlx.data.front_end import PRETRAINED
 from continuum_mlx.nn import ops
-from continuum_mlx.video.config import PRETRAINED
 from continuum_mlx.video.pretrained import load_pretrained
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from continuum_mlx.video.config import CHANNELS, DIRECTIONS, KINDS, SPEEDS, FrontEnd
+from continuum_mlx.data.front_end import CHANNELS, DIRECTIONS, KINDS, SPEEDS, FrontEnd
 
 PHASES = {"places": 6, "path": 8}  # into which the clip's time is divided
 PLACE_BLUR = 1.2  # cells
