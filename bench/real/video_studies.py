@@ -172,10 +172,9 @@ def flies(folder: Path, runs: Path) -> Any:
 
 
 def actions(runs: Path) -> Any:
-    """Four people train and four others test. The design was chosen on people 10 to 17."""
-    train, test = (
-        [c for p in people for c in generated.clips(p)] for people in (range(4), range(4, 8))
-    )
+    """Four people train and eight others test. The design was chosen on people 10 to 17."""
+    train = [clip for person in range(4) for clip in generated.clips(person, trials=4)]
+    test = [clip for person in range(20, 28) for clip in generated.clips(person, trials=1)]
     model = fit([clip[:2] for clip in train], [{"action": clip[2]} for clip in train])
     truth, known = (np.array([clip[2] for clip in clips]) for clips in (test, train))
 
@@ -187,9 +186,8 @@ def actions(runs: Path) -> Any:
         for fps in ACTION_RATES:
             answers = [model.predict(*clip)["action"] for clip in shown(test, fps)]
             accuracy["ours"][fps] = float(np.mean(answers == truth))
-    for name, peer in video_peers.PEERS.items():
-        x, others = ([peer(*clip) for clip in shown(each, PEER_FPS)] for each in (train, test))
-        accuracy[name] = {PEER_FPS: float(np.mean(video_peers.trained(x, known)(others) == truth))}
+    x, others = ([video_peers.flow(*c) for c in shown(each, PEER_FPS)] for each in (train, test))
+    accuracy["flow"] = {PEER_FPS: float(np.mean(video_peers.trained(x, known)(others) == truth))}
     accuracy["network"] = _network_on_vectors(model.config, train, test)
     alarms = sum(w.category is UnfamiliarInput for w in caught) / len(test) / len(ACTION_RATES)
     return {

@@ -44,8 +44,8 @@ def video_targets() -> str:
     alarms = max(found["warnings"] for found in flies["lighting"].values())
     return (
         f"{table(['', *NAMES.values(), 'Target', ''], rows)}\n\nA constant answer is "
-        f"{flies['constant']:.1f} px/s off on the flies. Under any one lighting, at most {alarms} of "
-        f"their {flies['windows']} windows raised `UnfamiliarInput`."
+        f"{flies['constant']:.1f} px/s off on the flies. Under any one lighting, at most "
+        f"{alarms} of their {flies['windows']} windows raised `UnfamiliarInput`."
     )
 
 
@@ -61,7 +61,8 @@ def video_parts() -> str:
 def video_timing() -> str:
     found = result("video_timing")
     training, ratio = found["training_seconds"], found["footage_seconds"] / found["predict_seconds"]
-    clip = f"{found['footage_seconds']} s of 720p H.264 at 30 fps and {found['megabits_a_second']:.1f} Mbit/s"
+    rate = found["megabits_a_second"]
+    clip = f"{found['footage_seconds']} s of 720p H.264 at 30 fps and {rate:.1f} Mbit/s"
     rows = [
         [
             "`train` on fold 0 of `traffic`, with an empty cache",
@@ -83,6 +84,7 @@ def video_actions() -> str:
     rows = (
         [title, *(f"{accuracy[name][r]:.3f}" if r in accuracy[name] else "" for r in rates)]
         for name, title in names.items()
+        if name in accuracy
     )
     return table(["Accuracy", *(f"{fps} fps" for fps in rates)], rows)
 
