@@ -4,8 +4,8 @@ python bench/real_video.py traffic|days|timing --traffic FOLDER
 python bench/real_video.py flies --flies FOLDER
 python bench/real_video.py actions
 
-Each writes results/video_NAME.json. `timing` needs idle cores. `traffic` and `days` go on from the
-parts that are in --runs, so empty that folder to measure them anew.
+Each writes results/video_NAME.json. `timing` needs idle cores. `traffic`, `days` and
+`actions` go on from the parts that are in --runs, so empty that folder to measure them anew.
 """
 
 import argparse

@@ -7,9 +7,9 @@ import shutil
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from bench.real import video_peers
 from bench.studies.command import command
 from continuum_mlx import UnfamiliarInput, fit, load, read_clip
 from continuum_mlx.data.dataset import Capture
-from continuum_mlx.data.front_end import taken_frames
+from continuum_mlx.data.front_end import FrontEnd, taken_frames
 from continuum_mlx.data.thinning import Thinning
 from continuum_mlx.files import atomic_path, write_text
 from continuum_mlx.video.extractor import Extractor
@@ -45,6 +45,13 @@ def _at(clip: Timed, fps: float) -> Timed:
     """The frames that `eval` shows at that rate."""
     kept = Thinning([clip[1]]).kept(0, Capture("uniform", fps), np.random.default_rng(0))
     return clip[0][kept], clip[1][kept]
+
+
+def _kept(runs: Path, name: str, measure: Callable[[], Any]) -> Any:
+    """So that an interrupted study goes on."""
+    if not (path := runs / f"{name}.json").exists():
+        write_text(path, json.dumps(measure()))
+    return json.loads(path.read_text())
 
 
 def _ours(train: Path, test: Path, run: Path, rates: Iterable[float], *options: object) -> Any:
@@ -85,10 +92,7 @@ def _traffic(folder: Path, runs: Path, parts: dict[str, tuple[Path, Path]], rate
             right.setdefault(name, {})[fps] = int((answers == test[:, 1]).sum())
         return {"part": part, "clips": len(test), "said": said, "right": right}
 
-    for part, manifests in parts.items():
-        if not (path := runs / f"{part}.json").exists():
-            write_text(path, json.dumps(scored(part, manifests)))
-    return {"parts": [json.loads((runs / f"{part}.json").read_text()) for part in parts]}
+    return {"parts": [_kept(runs, part[0], partial(scored, *part)) for part in parts.items()]}
 
 
 def traffic(folder: Path, runs: Path) -> Any:
@@ -171,51 +175,60 @@ def flies(folder: Path, runs: Path) -> Any:
     }
 
 
-def actions(runs: Path) -> Any:
+@cache
+def _actions() -> tuple[list[Any], list[Any]]:
     """Four people train and eight others test. The design was chosen on people 10 to 17."""
     train = [clip for person in range(4) for clip in generated.clips(person, trials=4)]
-    test = [clip for person in range(20, 28) for clip in generated.clips(person, trials=1)]
-    model = fit([clip[:2] for clip in train], [{"action": clip[2]} for clip in train])
-    truth, known = (np.array([clip[2] for clip in clips]) for clips in (test, train))
-
-    def shown(clips: list[Any], fps: float) -> list[Timed]:
-        return [_at((frames[..., None], times), fps) for frames, times, _ in clips]
-
-    accuracy: dict[str, Any] = {"ours": {}}
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        for fps in ACTION_RATES:
-            answers = [model.predict(*clip)["action"] for clip in shown(test, fps)]
-            accuracy["ours"][fps] = float(np.mean(answers == truth))
-    x, others = ([video_peers.flow(*c) for c in shown(each, PEER_FPS)] for each in (train, test))
-    accuracy["flow"] = {PEER_FPS: float(np.mean(video_peers.trained(x, known)(others) == truth))}
-    accuracy["network"] = _network_on_vectors(model.config, train, test)
-    alarms = sum(w.category is UnfamiliarInput for w in caught) / len(test) / len(ACTION_RATES)
-    return {
-        "clips": len(train),
-        "reads": model.config.reads[0],
-        "accuracy": accuracy,
-        "false_alarms": alarms,
-        "network_steps": NETWORK_STEPS,
-    }
+    return train, [clip for person in range(20, 28) for clip in generated.clips(person, trials=1)]
 
 
-def _network_on_vectors(config: Any, train: list[Any], test: list[Any]) -> dict[float, float]:
+def _accuracy(answer: Callable[[np.ndarray, np.ndarray], str], rates: Iterable[float]) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        return {
+            fps: float(np.mean([answer(*_at(clip[:2], fps)) == clip[2] for clip in _actions()[1]]))
+            for fps in rates
+        }
+
+
+def _fitted(see: Callable[..., Timed], rates: Iterable[float], **options: Any) -> Any:
+    train = _actions()[0]
+    model = fit([see(*clip[:2]) for clip in train], [{"action": c[2]} for c in train], **options)
+    return _accuracy(lambda *clip: model.predict(*see(*clip))["action"], rates)
+
+
+def _network_on_actions() -> Any:
     """The other design: `invariant`, trained on what the same front end gives at each step."""
-    front = replace(config.front_end, compact=True)
+    shape = generated.HEIGHT, generated.WIDTH, 1
+    seconds = np.mean([times[-1] for _, times, _ in _actions()[0]])
+    front = replace(FrontEnd.suited_to(shape, 1 / generated.FPS, seconds, True, ""), compact=True)
 
     def vectors(frames: np.ndarray, times: np.ndarray) -> Timed:
-        extractor, taken = (
-            Extractor(front, config.frames.shape, None),
-            taken_frames(times, front.step),
-        )
-        found = np.stack([extractor.look(np.atleast_3d(frames[i]), times[i]) for i in taken])
+        extractor, taken = Extractor(front, shape, None), taken_frames(times, front.step)
+        found = np.stack([extractor.look(frames[i, ..., None], times[i]) for i in taken])
         return found[:, front.parts["speeds"].start :], times[taken]
 
-    labels = [{"action": clip[2]} for clip in train]
-    model = fit([vectors(*clip[:2]) for clip in train], labels, steps=NETWORK_STEPS)
-    with warnings.catch_warnings(action="ignore"):
-        right = [model.predict(*vectors(*clip[:2]))["action"] == clip[2] for clip in test]
-    return {ACTION_RATES[0]: float(np.mean(right))}
+    return _fitted(vectors, ACTION_RATES[:1], steps=NETWORK_STEPS)
+
+
+def _flow_on_actions() -> Any:
+    def features(frames: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
+        return video_peers.flow(*_at((frames[..., None], times), PEER_FPS))
+
+    train = _actions()[0]
+    peer = video_peers.trained([features(*c[:2]) for c in train], np.array([c[2] for c in train]))
+    return _accuracy(lambda *clip: peer([features(*clip)])[0], [PEER_FPS])
+
+
+ON_ACTIONS = {
+    "ours": lambda: _fitted(lambda *clip: clip, ACTION_RATES),
+    "network": _network_on_actions,
+    "flow": _flow_on_actions,
+}
+
+
+def actions(runs: Path) -> Any:
+    accuracy = {name: _kept(runs, f"actions {name}", part) for name, part in ON_ACTIONS.items()}
+    return {"accuracy": accuracy, "network_steps": NETWORK_STEPS}
 
 
 def _write_720p(folder: Path, path: Path) -> None:
