@@ -4,7 +4,8 @@ python bench/default_runs.py ball
 python bench/default_runs.py flies|flies_variable_rate --flies FOLDER
 
 Each writes results/NAME.json, and keeps its runs in runs/NAME/. FOLDER holds flies.mp4, train.csv
-and test.csv, which docs/RESULTS.md describes.
+and test.csv, which docs/RESULTS.md describes. The flies get the learned encoder of pixels here, and
+the default in bench/real_video.py.
 """
 
 import argparse
@@ -62,7 +63,8 @@ def main() -> None:
         parser.error("--flies is needed")
     else:
         data = args.flies if args.name == "flies" else variable_rate_copy(args.flies, folder)
-        train, test = ["--data", data / "train.csv", "--fps", 5], ["--data", data / "test.csv"]
+        train = ["--data", data / "train.csv", "--fps", 5, "--encoder", "motion"]
+        test = ["--data", data / "test.csv"]
         reports = [train_and_test(folder / "invariant", train, test)]
     save(args.name, {"runs": reports}, "mlx")
 
