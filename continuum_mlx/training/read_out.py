@@ -86,6 +86,10 @@ class Solver:
         y = np.eye(head.size)[targets.astype(int)] if is_class else targets[:, None]
         folds = [(train[examples.row], held[examples.row]) for train, held in folds]
         weights = 1.0 * (known & examples.trains)
+        if is_class:  # a fold cannot judge a class that it does not train on
+            folds = [
+                (a, b & (~known | np.isin(values, values[a & (weights > 0)]))) for a, b in folds
+            ]
         scored = known & (examples.view >= 0)
 
         def loss(outputs: np.ndarray) -> float:

@@ -165,7 +165,9 @@ def _calibrate(model: Model, rows: VideoRows, seen: Seen, outputs: np.ndarray) -
     truth = rows.targets[examples.row]
     windows = [(*seen.gauges[i], truth[i]) for i in np.flatnonzero(examples.trains)]
     model.calibration = learn_familiar(config, lambda: windows)
-    if not (held := np.isfinite(outputs).all(axis=1)).any():
+    answered = np.isfinite(outputs[:, [part.start for _, part in heads]])
+    truth, outputs = np.where(answered, truth, np.nan), np.nan_to_num(outputs)
+    if not (held := np.isfinite(truth).any(axis=1)).any():
         return None
     values = heads.decode(heads.estimate(outputs[held]))
     spans = np.array([times[-1] - times[0] for times in seen.times])[held, None]

@@ -7,6 +7,8 @@ from continuum_mlx.data.framing import framed
 from continuum_mlx.data.front_end import FRONT_ENDS
 from continuum_mlx.data.labels import Label
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.nn.config import registered
+from continuum_mlx.nn.encoders import ENCODERS, OWN_ENCODER
 from continuum_mlx.presets import DEFAULT_ARMS
 from continuum_mlx.runs.config import Recipe
 
@@ -38,6 +40,8 @@ def front_end_format(
         obstacle = f"trains on at most {MOST_ROWS:,} rows"
     if named and obstacle:
         raise ContinuumError(f"the {recipe.encoder} encoder {obstacle}")
+    if is_clip and not obstacle and recipe.encoder not in (None, OWN_ENCODER):
+        registered(FRONT_ENDS | ENCODERS, recipe.encoder or "", "encoder")
     if obstacle or (recipe.encoder and not named):
         return None
     seen = framed(format, recipe.size, recipe.crop, front_end=True)

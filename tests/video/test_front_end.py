@@ -168,12 +168,22 @@ def test_pixels_are_trained_too_where_motion_says_nothing(capsys):
         (np.zeros((9, 3)), {"encoder": "flow"}, "takes pictures"),
         (np.zeros((9, 40, 40)), {"encoder": "flow", "arm": "transformer"}, "not for the arm"),
         (np.zeros((9, 40, 40)), {"crop": (0, 0, 20)}, "four whole numbers"),
+        (np.zeros((9, 40, 40)), {"encoder": "flw"}, "one of flow, appearance, both, patches"),
         (np.zeros((9, 40, 40)), {"size": 0}, "size must be"),
     ],
 )
 def test_options_that_cannot_work_are_refused(frames, options, message):
     with pytest.raises(ContinuumError, match=message):
         fit([(frames, TIMES)] * 2, [{"speed": 1.0}, {"speed": 2.0}], **options)
+
+
+def test_a_class_with_one_row_is_not_validated_and_costs_no_other_label_its_interval(capsys):
+    rng, values = np.random.default_rng(0), [5, 10, 15, 20]
+    clips = [(circling(speed, TIMES, rng), TIMES) for speed in values]
+    model = fit(clips, [{"speed": v / 1, "name": f"n{v}"} for v in values], encoder="flow")
+    assert "For name it uses motion. There were too few rows" in capsys.readouterr().err
+    found = model.predict(*clips[1], details=True)
+    assert found["name"]["value"] == "n10" and found["speed"]["low"] < 10 < found["speed"]["high"]
 
 
 def test_no_fold_trains_on_a_held_out_frame_or_group():
