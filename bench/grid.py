@@ -2,6 +2,7 @@
 
     python bench/grid.py [STUDY ...]     registered (default), ablations, mixed, pendulum or all
     python bench/grid.py --reproduce     trains seed 0 again, to compare with the published grid
+    python bench/grid.py --again ARM     trains all its seeds again, and replaces its published rows
 
 A stopped study continues where it was. Under `mlx.launch`, the processes share out the runs.
 """
@@ -21,7 +22,7 @@ import continuum_mlx  # noqa: F401 (before NumPy, as in the command line)
 import numpy as np
 
 from bench.report.grid_pages import reproduction, write_pages
-from bench.report.results import RESULTS, commit, save
+from bench.report.results import RESULTS, commit, result, save
 from bench.speed.measure import measured
 from bench.studies.jobs import GRID, STUDIES, Job
 from bench.studies.protocol import TRAINING, protocol_hashes
@@ -60,11 +61,22 @@ def report(study: str, jobs: list[Job], saved: list[Any]) -> dict[str, Any]:
     }
 
 
+def replace_runs(jobs: list[Job], saved: list[Any]) -> None:
+    grid, new = result("grid_registered"), report("again", jobs, saved)
+    changed = {part: grid[part] | new[part] for part in ("runs", "rows")}
+    save(
+        "grid_registered",
+        grid | changed | {"again": sorted({*grid.get("again", ()), *new["rows"]})},
+    )
+    write_pages()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("studies", nargs="*", metavar="STUDY", help=f"{', '.join(STUDIES)} or all")
     add("--reproduce", action="store_true", help="check the published grid against this code")
+    add("--again", metavar="ARM", help="replace one arm's runs in the registered grid")
     add("--smoke", action="store_true", help="a few steps and episodes, kept out of results/")
     add("--runs", type=Path, metavar="DIR", help="default: runs/grid, reproduction or smoke")
     add("--workers", type=int, help="runs at a time; default: one on each core, or one on a GPU")
@@ -73,12 +85,20 @@ def main() -> None:
     studies = list(STUDIES) if args.studies == ["all"] else args.studies or ["registered"]
     if unknown := set(studies) - set(STUDIES):
         parser.error(f"there is no study {unknown.pop()!r}")
-    if args.reproduce and args.studies:
-        parser.error("--reproduce is for the registered grid, and takes no STUDY")
-    usual = "reproduction" if args.reproduce else "grid"
+    if (args.reproduce or args.again) and args.studies:
+        parser.error("--reproduce and --again are for the registered grid, and take no STUDY")
+    usual = "reproduction" if args.reproduce or args.again else "grid"
     root = args.runs or Path("runs", "smoke" if args.smoke else usual)
     results, world = root / "results" if args.smoke else RESULTS, World.join()
     workers = args.workers or (1 if compiles() else thread_count())
+    if args.again:
+        jobs = [job for job in STUDIES["registered"]() if job.name == args.again]
+        if not jobs or args.smoke or args.reproduce or args.only:
+            parser.error("--again takes an arm that has runs of its own, and no other mode")
+        saved = shared_out(jobs, root, workers, world)
+        if not world.rank:
+            replace_runs(jobs, saved)
+        return
     for study in studies:
         jobs = [job for job in STUDIES[study]() if fnmatch(job.key, args.only or "*")]
         if args.smoke or args.reproduce:

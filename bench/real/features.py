@@ -5,14 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-
-def resampled(values: np.ndarray, times: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Linear interpolation along the first axis, which holds the ends."""
-    position = np.interp(at, times, np.arange(len(times)))
-    before = position.astype(int)
-    weight = (position - before).astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
-    first = values[before]
-    return first + weight * (values[np.minimum(before + 1, len(times) - 1)] - first)
+from continuum_mlx.data.paths import path_at
 
 
 def _change(values: np.ndarray) -> np.ndarray:
@@ -47,7 +40,7 @@ class Features(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """A whole recording, cleaned and resampled, and its new times."""
         grid = np.arange(times[0], times[-1] + interval / 2, interval)
-        return resampled(self.filled(self.cleaned(frames, times), times), times, grid), grid
+        return path_at(self.filled(self.cleaned(frames, times), times), times, grid), grid
 
 
 class Inertial(Features):
@@ -91,7 +84,7 @@ class Poses(Features):
         missing = np.isnan(points).any(axis=2)
         for point, seen in enumerate(~missing.T):
             known = points[seen, point]
-            points[:, point] = resampled(known, times[seen], times) if seen.any() else 0
+            points[:, point] = path_at(known, times[seen], times) if seen.any() else 0
         gaps = np.log(np.gradient(times) if len(times) > 1 else np.ones(1), dtype=np.float32)
         return np.dstack([points, missing, np.broadcast_to(gaps[:, None] / 2 + 1, missing.shape)])
 

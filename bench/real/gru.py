@@ -9,10 +9,11 @@ import torch
 from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from bench.real.features import Features, resampled
+from bench.real.features import Features
 from bench.real.recordings import UNLABELLED, Recording, TrainingSet
 from bench.real.scoring import PredictAt, answers, class_weights, macro_f1, truth
 from bench.real.settings import Rate
+from continuum_mlx.data.paths import path_at
 from continuum_mlx.data.resample import held_indices, usual_interval
 
 TICK, STRETCH = 0.2, 16  # seconds
@@ -82,7 +83,7 @@ class Peer:
     def predict_at(self, frames: np.ndarray, times: np.ndarray, at: np.ndarray) -> np.ndarray:
         inputs, ticks = self.inputs(frames, times)
         logits = self.averaged(torch.from_numpy(inputs)[None])[0].numpy()
-        return resampled(logits, ticks, at).argmax(axis=1)
+        return path_at(logits, ticks, at).argmax(axis=1)
 
     def batches(
         self, recordings: list[Recording], rng: np.random.Generator
@@ -99,7 +100,7 @@ class Peer:
             first, last = held_indices(times, grid[[0, -1]])
             kept = first + thinned(min(last + 2, len(times)) - first, most, rng)
             filled = self.features.filled(cleaned[number][kept], times[kept])
-            frames = resampled(self.features.varied(filled, rng), times[kept], grid)
+            frames = path_at(self.features.varied(filled, rng), times[kept], grid)
             ticks = grid[:: self.stride]
             true = recordings[number].classes[held_indices(times, ticks + self.interval / 2)]
             inside = (ticks >= times[0]) & (ticks <= times[-1])

@@ -6,9 +6,10 @@ import lightgbm
 import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
-from bench.real.features import Features, resampled
+from bench.real.features import Features
 from bench.real.recordings import UNLABELLED, Recording, TrainingSet
 from bench.real.scoring import PredictAt, class_weights, macro_f1
+from continuum_mlx.data.paths import path_at
 from continuum_mlx.data.resample import held_indices, usual_interval
 
 WINDOWS, TICK, TRAINING_TICK = (0.6, 2, 6), 0.2, 0.5  # seconds
@@ -64,7 +65,7 @@ def train_trees(
 
     def predict_at(frames: np.ndarray, times: np.ndarray, at: np.ndarray) -> np.ndarray:
         rows, ticks = table(frames, times, TICK)
-        return resampled(trees.predict(rows, num_threads=1), ticks, at).argmax(axis=1)
+        return path_at(trees.predict(rows, num_threads=1), ticks, at).argmax(axis=1)
 
     validation = float(first.best_score["valid_0"]["f1"])
     return predict_at, {"steps": first.best_iteration, "validation": validation}

@@ -93,6 +93,8 @@ def reproduction(folder: Path = RESULTS) -> str:
     published, report = result("grid_registered")["rows"], result("grid_reproduction", folder)
     lines = []
     for arm, cells in published.items():
+        if arm in result("grid_registered").get("again", ()):
+            continue
         found = [compare(cells, report["rows"][arm], metric) for metric in METRICS]
         lines.append([
             f"`{arm}`",

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +113,8 @@ def test_answers_come_while_the_pipe_is_open_and_it_ends_cleanly(ending, tmp_pat
     data = write_video(tmp_path / "clip.nut", np.arange(120) / 10, codec="ffv1").read_bytes()
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, "-m", "continuum_mlx", "watch", RUN, "-"]
-    with subprocess.Popen(command, bufsize=0, **pipes) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs ignore it
+    with subprocess.Popen(command, bufsize=0, preexec_fn=heed, **pipes) as process:
         process.stdin.write(data[: len(data) // 2])
         assert json.loads(process.stdout.readline())["time"] == 0
         if ending == "interrupt":
