@@ -63,11 +63,7 @@ def report(study: str, jobs: list[Job], saved: list[Any]) -> dict[str, Any]:
 
 def replace_runs(jobs: list[Job], saved: list[Any]) -> None:
     grid, new = result("grid_registered"), report("again", jobs, saved)
-    changed = {part: grid[part] | new[part] for part in ("runs", "rows")}
-    save(
-        "grid_registered",
-        grid | changed | {"again": sorted({*grid.get("again", ()), *new["rows"]})},
-    )
+    save("grid_registered", grid | {part: grid[part] | new[part] for part in ("runs", "rows")})
     write_pages()
 
 

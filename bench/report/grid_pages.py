@@ -93,14 +93,12 @@ def reproduction(folder: Path = RESULTS) -> str:
     published, report = result("grid_registered")["rows"], result("grid_reproduction", folder)
     lines = []
     for arm, cells in published.items():
-        if arm in result("grid_registered").get("again", ()):
-            continue
         found = [compare(cells, report["rows"][arm], metric) for metric in METRICS]
         lines.append([
             f"`{arm}`",
             f"{found[0].published:.4f} / {found[0].new:.4f}",
             *(f"{c.distance:.4f} / {c.spread:.4f}" + " (over)" * (not c.within) for c in found),
-            verdict(all(c.within for c in found)),
+            verdict(all(c.within for c in found)) if found[0].distance else "it is that run",
         ])  # fmt: skip
     rows = {arm: with_new_seed(cells, report["rows"][arm]) for arm, cells in published.items()}
     changed = [

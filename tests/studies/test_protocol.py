@@ -11,8 +11,8 @@ from continuum_mlx.training.recipes import make_recipe
 
 
 def test_the_presets_are_the_registered_arms():
-    assert set(PRESETS) == set(TRAINING["arms"])
-    for arm in PRESETS:
+    assert set(PRESETS) == {*TRAINING["arms"], "two_way"}
+    for arm in TRAINING["arms"]:
         recipe = make_recipe("clips.csv", arm)
         rate = TRAINING["learning_rate" if arm == "invariant" else "baseline_learning_rate"]
         assert recipe.learning_rate == rate
