@@ -17,6 +17,7 @@ class Preset:
     vector_encoder: str = "vector"
     pose_encoder: str = "vector"  # for features that are tracked points
     by_encoder: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    pose_options: Mapping[str, Any] = field(default_factory=dict)  # of training, for such points
 
     def encoder_for(self, frames: "FrameFormat") -> str:
         if len(frames.shape) > 1:
@@ -51,6 +52,8 @@ PRESETS = {
         picture_encoder="maps",
         vector_encoder="filters",
         pose_encoder="pose",
+        # Geometry needs little learning, and longer training learns the tracker's errors by heart.
+        pose_options={"steps": 1000},
     ),
 }
 DEFAULT_ARMS = {"clip": "invariant", "timeline": "two_way"}

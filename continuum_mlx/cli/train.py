@@ -94,7 +94,10 @@ def run(args: argparse.Namespace) -> None:
             manifest = read_manifest(args.data, between=args.between)
         implied = "timeline" if manifest and not args.arm and holds_bouts(manifest) else None
         between = manifest.between if manifest and (args.task or implied) == "timeline" else None
-        recipe = make_recipe(**dict[str, Any](task=implied, between=between) | given)
+        implied_options: dict[str, Any] = {"task": implied, "between": between}
+        recipe = make_recipe(
+            has_points=bool(manifest and manifest.points), **implied_options | given
+        )
         folder = folder or Path("runs", f"{Path(recipe.data).stem}-{recipe.arm}")
     if recipe is None or (args.resume and (folder / runs.CONFIG).exists()):
         recipe = replace(runs.read_config(folder).recipe, **given)

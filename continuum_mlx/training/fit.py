@@ -73,8 +73,9 @@ def fit(
         raise ContinuumError(f"encoder must be a name or an mlx.nn.Module, not {type(encoder)}")
     chosen = encoder if module is None else OWN_ENCODER
     sizes = {name: options.pop(name) for name in SIZES if name in options}
-    recipe = make_recipe("", task=task, steps=steps, seed=seed, encoder=chosen, **options)
     pairs, plain = read_recordings(recordings)
+    options |= {"task": task, "steps": steps, "seed": seed, "encoder": chosen}
+    recipe = make_recipe("", has_points=bool(plain.points), **options)
     numbers = {group: number for number, group in enumerate(() if groups is None else groups)}
     group_of = np.array([-1] * len(pairs) if groups is None else [numbers[g] for g in groups])
 

@@ -20,7 +20,9 @@ def _defaults(kind: type, data: str, arm: str) -> dict[str, Any]:
     return {field.name: options[field.name] for field in fields(kind) if field.name in options}
 
 
-def make_recipe(data: str = DEFAULT_DATA, arm: str | None = None, **given: Any) -> Recipe:
+def make_recipe(
+    data: str = DEFAULT_DATA, arm: str | None = None, has_points: bool = False, **given: Any
+) -> Recipe:
     """Whatever is not given, or is None, takes the default for this arm and these data."""
     given = {name: value for name, value in given.items() if value is not None}
     usual = registered(DEFAULT_ARMS, given.get("task", "clip"), "task")
@@ -38,7 +40,8 @@ def make_recipe(data: str = DEFAULT_DATA, arm: str | None = None, **given: Any) 
         raise ContinuumError("--between names a class of a timeline, so it needs --task timeline")
     if unknown := given.keys() - {field.name for field in fields(Recipe)}:
         raise ContinuumError(f"there is no option named {min(unknown)!r}")
-    return Recipe(data, arm, **_defaults(Recipe, data, arm) | given)
+    for_points = PRESETS[arm].pose_options if has_points else {}
+    return Recipe(data, arm, **{**_defaults(Recipe, data, arm), **for_points, **given})
 
 
 def configure(

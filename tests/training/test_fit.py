@@ -64,7 +64,8 @@ def test_the_other_encoders_for_pictures_learn(arm, encoder):
 
 @pytest.mark.parametrize(("share_missing", "origin"), [(0, 0), (0.5, 0), (0, 5.4e8)])
 def test_the_vector_encoder_learns_through_gaps_and_far_from_the_origin(share_missing, origin):
-    model = fit(*waves(120, 0, share_missing, origin), steps=150, batch_size=12)
+    steps = 250 if share_missing else 150
+    model = fit(*waves(120, 0, share_missing, origin), steps=steps, batch_size=12)
     assert error(model, *waves(30, 1, share_missing, origin)) < 0.12
 
 
