@@ -248,8 +248,8 @@ def pendulum(folder: Path = RESULTS) -> str:
     timeline = saved_runs("pendulum", folder).get("two_way", {})
     for way, ahead in (("causal", "no"), ("two_way", "yes")) if timeline else ():
         mse = 1000 * timeline[way]
-        figures = [f"{mse:.2f}"] * 2
-        lines.append(["two_way", *figures, ahead, "our generator", verdict(mse <= PENDULUM_GOAL)])
+        judged = verdict(mse <= PENDULUM_GOAL) if way == "causal" else "the goal is causal"
+        lines.append(["two_way", *[f"{mse:.2f}"] * 2, ahead, "our generator", judged])
     lines += [[name, mse, "", "no", "theirs; quoted", ""] for name, mse in PUBLISHED.items()]
     headings = ["Pendulum", "Test MSE x 1000", "By seed", "Sees future frames", "Data"]
     return table([*headings, f"At most {PENDULUM_GOAL}"], lines)
