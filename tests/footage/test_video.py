@@ -315,7 +315,8 @@ def test_a_truncated_file_says_what_could_be_read(tmp_path, name):
     path = write_video(
         tmp_path / name, EVEN, noisy(60), container_options=options, tick=Fraction(1, 25)
     )
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    # An odd size, since a transport stream that ends between two packets may look whole.
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10 | 1])
     with pytest.warns(FootageWarning, match=r"truncated: only its first \d+ frames"):
         clip = read_clip(path)
     numbers = [number_of(picture) for picture in clip]
