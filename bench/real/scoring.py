@@ -8,6 +8,7 @@ from bench.real.recordings import UNLABELLED, Recording
 from bench.real.settings import CALIBRATION_BINS, Rate
 from continuum_mlx.data.dataset import STREAMS
 from continuum_mlx.nn.heads import confusion, f1_scores
+from continuum_mlx.training import timeline_scores
 
 # From the frames shown, their times and the times to answer for, to a class for each of those.
 PredictAt = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -51,8 +52,7 @@ def scores(
 def calibration_error(true: np.ndarray, probabilities: np.ndarray) -> float:
     """The expected calibration error of the most probable class."""
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == true
-    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, right - confidence)).sum() / len(true))
+    return timeline_scores.calibration_error(right, confidence, CALIBRATION_BINS)
 
 
 def class_weights(true: np.ndarray, classes: int) -> np.ndarray:

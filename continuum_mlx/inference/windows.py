@@ -71,10 +71,9 @@ class WindowReader:
             unread.append(self._unread())
             if self._opening is None and self._due_frames > BATCH_FRAMES:
                 answers += self._read(each)
-        if each and self._opening is None:
-            answers += self._read(each)
-        if self._opening is not None:
+        if not each or self._opening is not None:
             return np.zeros((len(seconds), len(self._sum)))
+        answers += self._read(each)
         numbers, found = zip(*answers, strict=True)
         held = np.stack(found)[np.searchsorted(numbers, np.arange(first, self._count), "right") - 1]
         return held[:, 0] + held[:, 1] * np.array(unread)[:, None]

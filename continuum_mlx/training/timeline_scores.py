@@ -82,7 +82,9 @@ def bout_f1(
     return 2 * matches / bouts if bouts else None
 
 
-def calibration_error(right: np.ndarray, confidence: np.ndarray) -> float:
+def calibration_error(
+    right: np.ndarray, confidence: np.ndarray, count: int = CONFIDENCE_BINS
+) -> float:
     """The expected one: how far, on average, a confidence lies from the accuracy that it gets."""
-    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    bins = np.minimum(confidence * count, count - 1).astype(int)
     return float(np.abs(np.bincount(bins, right - confidence)).sum() / len(right))
