@@ -6,9 +6,12 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from continuum_mlx.errors import ContinuumError
 
@@ -32,6 +35,17 @@ def _one_line(message: Warning | str, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
+def _interrupt_again(ignored: Any) -> None:
+    """Python drops an exception that is raised in a finaliser or a callback from C, and so would
+    drop a Ctrl-C that arrives during one."""
+    if isinstance(ignored.exc_value, KeyboardInterrupt):
+        timer = threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT))
+        timer.daemon = True
+        timer.start()
+    else:
+        sys.__unraisablehook__(ignored)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
@@ -48,6 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # Python's last collection takes a tenth of a short command
     if isinstance(sys.stdout, io.TextIOWrapper):  # labels are in any script, in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    usual_hook, sys.unraisablehook = sys.unraisablehook, _interrupt_again
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _one_line
@@ -62,4 +77,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
+    finally:
+        sys.unraisablehook = usual_hook
     return 0

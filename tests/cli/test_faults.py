@@ -183,3 +183,21 @@ def test_input_past_a_limit_is_refused_under_caps_on_memory_and_time(case, run, 
         done.stderr
     )
     assert not (tmp_path / "run" / runs.CONFIG).exists()
+
+
+INTERRUPTED_IN_A_FINALISER = """
+import signal, sys, time, weakref
+from continuum_mlx.cli import doctor, main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+def run(args):
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    time.sleep(20)
+doctor.run = run
+sys.exit(main.main(["doctor"]))
+"""
+
+
+def test_ctrl_c_during_a_finaliser_stops_the_command():
+    command = [sys.executable, "-c", INTERRUPTED_IN_A_FINALISER]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "interrupted\n")
