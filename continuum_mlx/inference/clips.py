@@ -8,6 +8,7 @@ import mlx.core as mx
 import numpy as np
 
 from continuum_mlx.data.batch import Batch, Timed
+from continuum_mlx.inference import intervals
 from continuum_mlx.inference.familiarity import Watch
 from continuum_mlx.inference.model import Follower, Model, Reading
 from continuum_mlx.inference.windows import Window, WindowReader
@@ -46,7 +47,10 @@ class ClipModel(Model):
         """A total's errors add up over the windows."""
         windows = max(1, (seconds[-1] - seconds[0]) / self.longest)
         factors = [windows if label.rule == "total" else 1 for label in self.labels]
-        return super().half_widths(seconds, kind) * factors
+        halves = super().half_widths(seconds, kind)
+        if (floors := self.calibration.get("interval_floors")) is not None:
+            halves = np.maximum(halves, intervals.floor(floors, seconds, self.config.scales))
+        return halves * factors
 
     def _look(self, watch: Watch | None, show: Any, window: Window, lasting: bool) -> None:
         if watch and lasting:

@@ -1,6 +1,5 @@
 """Checks the frames and timestamps that a caller gives a trained model, and standardises them."""
 
-import warnings
 from collections.abc import Iterator, Sized
 from itertools import islice
 from typing import Any
@@ -20,6 +19,7 @@ VALUES_AT_ONCE = 1 << 20  # of the model's input
 FRAMES_AT_FULL_SIZE = 16
 LARGEST = 1e12  # in spreads of the training data; float32 overflows in the layers past it
 FRAMES_TO_JUDGE_THE_UNIT = 5
+MOST_INTERVALS = 200  # of training, in the usual gap between frames
 
 
 def checked_seconds(frames: Any, timestamps: Any, scales: DataScales) -> np.ndarray:
@@ -28,18 +28,18 @@ def checked_seconds(frames: Any, timestamps: Any, scales: DataScales) -> np.ndar
     if timestamps is None:
         raise ContinuumError("give the frames' timestamps, in seconds")
     seconds = checked_timestamps(timestamps, scales.interval)
-    warn_if_too_sparse(seconds, scales)
+    check_not_too_sparse(seconds, scales)
     return seconds
 
 
-def warn_if_too_sparse(seconds: np.ndarray, scales: DataScales) -> None:
-    """One long gap is a fact. Nothing but long gaps is usually milliseconds."""
-    most = min(5 * scales.duration, 200 * scales.interval)
+def check_not_too_sparse(seconds: np.ndarray, scales: DataScales) -> None:
+    """One long gap is a pause. Nothing but long gaps is usually milliseconds."""
+    most = min(scales.longest, MOST_INTERVALS * scales.interval)
     if len(seconds) >= FRAMES_TO_JUDGE_THE_UNIT and (usual := usual_interval(seconds)) > most:
-        warnings.warn(
-            f"the frames are about {usual:g} s apart, and the model's training frames were "
-            f"{scales.interval:.3g} s apart. Are the timestamps in seconds?",
-            stacklevel=4,
+        raise ContinuumError(
+            f"the frames are about {usual:g} s apart. This model was trained on frames "
+            f"{scales.interval:.3g} s apart, and cannot follow any that are over {most:.3g} s "
+            "apart. Are the timestamps in seconds?"
         )
 
 

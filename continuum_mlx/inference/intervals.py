@@ -1,10 +1,13 @@
 """Intervals for numbers and a temperature for classes, both fitted on validation data.
 
 An interval's width follows how sparse and how short the clip is. Its scale is then set so that 90%
-of the validation answers fall inside (split conformal prediction).
+of the validation answers fall inside (split conformal prediction). Errors can jump once every gap
+is long enough to hide an event, which that smooth fit misses. So the width also has a floor, from
+the validation clips at evenly lowered rates.
 """
 
 import math
+from collections.abc import Sequence
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -15,6 +18,7 @@ from continuum_mlx.nn.heads import Heads
 
 COVERAGE = 0.9
 RIDGE = 3  # rows that count for a width which depends on nothing
+STRIDES = (2, 3, 4, 6, 8, 16, 32)  # the lowered rates keep one frame in so many
 TEMPERATURES = np.geomspace(0.5, 8, 41)
 
 
@@ -36,11 +40,27 @@ def fit_interval(errors: np.ndarray, terms: np.ndarray, rows: int) -> np.ndarray
     logs = np.log(errors + 0.1 * errors.mean() + 1e-30)
     ridge = RIDGE * len(errors) / rows * terms.var(axis=0) + 1e-9
     factors = np.linalg.solve(terms.T @ terms + np.diag(ridge), terms.T @ logs)
-    level = min(1, COVERAGE * (rows + 1) / rows)
-    factors[0] += np.log(
-        np.quantile(errors / np.exp(terms @ factors), level, method="higher") + 1e-30
-    )
+    factors[0] += np.log(_covering(errors / np.exp(terms @ factors), rows) + 1e-30)
     return factors
+
+
+def _covering(errors: np.ndarray, rows: int) -> float:
+    """The size that a new error stays within as often as COVERAGE says."""
+    sizes, level = np.abs(errors[np.isfinite(errors)]), min(1, COVERAGE * (rows + 1) / rows)
+    return float(np.quantile(sizes, level, method="higher")) if sizes.size else 0.0
+
+
+def fit_floors(errors: Sequence[np.ndarray]) -> np.ndarray:
+    """(strides, labels), from the errors (rows, labels) at each of STRIDES."""
+    floors = [[_covering(column, len(column)) for column in each.T] for each in errors]
+    return np.maximum.accumulate(floors)
+
+
+def floor(floors: np.ndarray, times: np.ndarray, scales: DataScales) -> np.ndarray | float:
+    """That of the first stride which is as long as the gaps that fill half of the clip."""
+    gaps = np.sort(np.minimum(np.diff(times), scales.duration)) / scales.interval
+    stride = gaps[gaps.cumsum().searchsorted(gaps.sum() / 2)] - 0.25 if gaps.size else 0  # jitter
+    return floors[np.searchsorted(STRIDES[:-1], stride)] if stride > 1 else 0
 
 
 def half_widths(factors: np.ndarray | None, terms: np.ndarray, labels: int) -> np.ndarray:

@@ -192,14 +192,15 @@ class Stream:
         since = now - self._first_times[0] if self._first_times else 0.0
         check_order(self._latest, now, "this frame's")
         check_span(since, config.scales.interval)
+        if opening := len(self._first_times) < inputs.FRAMES_TO_JUDGE_THE_UNIT:
+            inputs.check_not_too_sparse(np.array([*self._first_times, now]), config.scales)
         frames = frame[None] if isinstance(frame, np.ndarray | mx.array) else [frame]
         frames = self._seeing.vector(frames, since)[None] if self._seeing else frames
         values = inputs.standardised(frames, config.behind_front_end)
         estimates = self._follow(values, np.array([since]))
         self._latest = now
-        if len(self._first_times) < inputs.FRAMES_TO_JUDGE_THE_UNIT:
+        if opening:
             self._first_times.append(now)
-            inputs.warn_if_too_sparse(np.array(self._first_times), config.scales)
         return self._model.named(estimates[0])
 
 

@@ -126,17 +126,33 @@ class ClipObjective(Objective):
             calibration["interval"] = np.stack(
                 [intervals.fit_interval(e, terms, rows) for e in errors.T]
             )
+            calibration["interval_floors"] = intervals.fit_floors(
+                [np.vstack([*self._errors_at(stride)]) for stride in intervals.STRIDES]
+            )
             intervals.cool(self.network.head, intervals.temperatures(heads, outputs, targets, rows))
         if self.model.longest < np.inf:
             calibration |= learn_familiar(self.model.config, self._training_windows)
         self.model.calibration = calibration
 
+    def _validation_clips(self) -> Iterator[Examples]:
+        """With the labels of their last frames."""
+        for batch, targets in self.dataset.validation():
+            if targets.ndim == 3:
+                targets = targets[np.arange(len(targets)), batch.lengths - 1]
+            yield batch, targets
+
+    def _errors_at(self, stride: int) -> Iterator[np.ndarray]:
+        """Of the validation clips with one frame in `stride`, and their last."""
+        heads = self.network.heads
+        for batch, targets in self._validation_clips():
+            kept = (np.r_[0 : length - 1 : stride, length - 1] for length in batch.lengths)
+            clips = [(f[k], t[k]) for (f, t), k in zip(batch.clips(), kept, strict=True)]
+            yield heads.decode(heads.estimate(self.network.outputs_of(Batch.of(clips)))) - targets
+
     def _validation_answers(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Outputs, targets and difficulties: of the clips as they are, thinned and shortened."""
         rng = np.random.default_rng(0)
-        for whole, targets in self.dataset.validation():
-            if targets.ndim == 3:
-                targets = targets[np.arange(len(targets)), whole.lengths - 1]
+        for whole, targets in self._validation_clips():
             views = [(whole.drop_frames(most, rng, most)[0], targets) for most in CALIBRATION_DROPS]
             if self.model.longest < np.inf:
                 early, early_targets = self._early(whole, targets, CALIBRATION_SHORTENING, rng)

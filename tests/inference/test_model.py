@@ -232,14 +232,16 @@ def test_a_clip_stands_for_its_frames(tmp_path):
     assert same(found, model.predict(larger, times))
 
 
-def test_timestamps_that_look_like_milliseconds_get_a_warning():
-    frames, times = clip(6)
-    with pytest.warns(UserWarning, match="in seconds"):
-        make("continuum").predict(frames, 1000 * times)
-    stream = make("continuum").stream()
-    with pytest.warns(UserWarning, match="in seconds"):
-        for frame, t in zip(frames, 1000 * times, strict=True):
-            stream.push(frame, t)
+@pytest.mark.parametrize("fps", [4, 120])
+def test_timestamps_in_milliseconds_are_refused(fps):
+    model, frames, times = make("continuum", longest=4.25), clip(5)[0], np.arange(5) * 1000 / fps
+    with pytest.raises(ContinuumError, match="in seconds"):
+        model.predict(frames, times)
+    stream = model.stream()
+    for frame, t in zip(frames[:4], times, strict=False):
+        stream.push(frame, t)
+    with pytest.raises(ContinuumError, match="in seconds"):
+        stream.push(frames[4], times[4])
 
 
 @pytest.mark.parametrize("arm", ARMS)

@@ -14,10 +14,10 @@ from continuum_mlx.nn import ENCODERS, HEADS, Encoder, Head, Linear
 pytestmark = pytest.mark.filterwarnings("ignore:on validation data")
 
 
-def waves(count, seed, share_missing=0.0, origin=0.0):
+def waves(count, seed, share_missing=0.0, origin=0.0, fastest=4):
     """A point that circles at its own speed."""
     rng, times, clips = np.random.default_rng(seed), np.arange(41) / 20, []
-    speeds = rng.uniform(1, 4, count)
+    speeds = rng.uniform(1, fastest, count)
     for speed in speeds:
         angle = speed * times + rng.uniform(0, 7)
         track = np.c_[np.sin(angle), np.cos(angle)] + origin
@@ -96,6 +96,18 @@ def test_the_interval_covers_about_nine_in_ten(on_pictures):
         a["low"] <= row["speed [px/s]"] <= a["high"] for a, row in zip(answers, labels, strict=True)
     ]
     assert 0.8 <= np.mean(inside) < 1
+
+
+def test_the_interval_covers_bursts_whose_gaps_hide_the_motion():
+    model = fit(*waves(200, 0, fastest=16), steps=80, batch_size=8, width=16, channels=16, depth=1)
+    clips, labels = waves(60, 1, fastest=16)
+    kept = [0, 1, 10, 11, 20, 21, 30, 31, 40]
+    answers = [model.predict(f[kept], t[kept], details=True)["speed"] for f, t in clips]
+    low, high = ([answer[end] for answer in answers] for end in ("low", "high"))
+    truth = np.array([row["speed [rad/s]"] for row in labels])
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.85
+    whole = model.predict(*clips[0], details=True)["speed"]
+    assert whole["high"] - whole["low"] < (high[0] - low[0]) / 2
 
 
 def own_encoder():
