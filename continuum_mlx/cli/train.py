@@ -3,7 +3,6 @@
 import argparse
 import shlex
 import sys
-import warnings
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from continuum_mlx.footage.manifests.manifest import Manifest
     from continuum_mlx.training.distributed import World
     from continuum_mlx.training.loop import Progress
+    from continuum_mlx.training.training import Training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -130,12 +130,10 @@ def train_into(
     args: argparse.Namespace,
     world: "World",
 ) -> None:
-    """Clips of video get a read-out first, and a network only where that may be better."""
     from continuum_mlx.runs import folder as runs
-    from continuum_mlx.training.datasets import open_dataset, read_out_of
+    from continuum_mlx.training.contest import contest
+    from continuum_mlx.training.datasets import ManifestData
     from continuum_mlx.training.stored_training import train
-    from continuum_mlx.training.training import shortfalls
-    from continuum_mlx.training.video_choice import PIXELS_WON
 
     resumes = args.resume and (folder / runs.CONFIG).exists()
     if not resumes:
@@ -144,29 +142,31 @@ def train_into(
         world.exchange(b"")
         print(f"The run in {folder} has finished.")
         return
-    fitted, training = manifest and read_out_of(recipe, manifest), None
-    if fitted and not (fitted.has_rival or resumes):
-        world.exchange(b"")  # the other processes are not needed
-    else:
-        if fitted:
-            print(f"{fitted.report}\nA learned encoder of pixels may do better.", file=sys.stderr)
-        dataset = open_dataset(recipe, manifest)
-        if dataset.report:
+    data = ManifestData(recipe, manifest) if manifest else None
+    read_out = data.read_out() if data else None
+    if resumes and read_out and not read_out.has_rival:
+        read_out = None  # the run that goes on is a network's
+
+    def train_network() -> "Training":
+        if read_out:
+            print(f"{read_out.report}\nA learned encoder of pixels may do better.", file=sys.stderr)
+        dataset = data.dataset() if data else None
+        if dataset and dataset.report:
             print(dataset.report)
-        training = train(
+        return train(
             recipe, folder, dataset, resume=args.resume, overwrite=args.overwrite, world=world
         )
-    errors = training.objective.errors() if training else None
-    if fitted and (not training or (fitted.has_rival and fitted.beats(errors))):
-        fitted.model.save(folder, overwrite=args.overwrite or bool(training))
-        print(f"{fitted.report}\nSaved the run in {folder}. It is solved for, and takes no steps.")
-        labels, errors = fitted.model.labels, fitted.errors
-    elif training:
-        print(f"{PIXELS_WON}\n" * bool(fitted and fitted.has_rival), end="")
+
+    model, report, training = contest(read_out, train_network)
+    if not training:
+        world.exchange(b"")  # the other processes are not needed
+    if report:
+        print(report)
+    if training and model is training.model:
         print(saved_note(training.progress, folder))
-        labels = training.model.labels
-    for shortfall in shortfalls(labels, errors):
-        warnings.warn(shortfall, stacklevel=1)
+    else:
+        model.save(folder, overwrite=args.overwrite or bool(training))
+        print(f"Saved the run in {folder}. It was fitted by regression, which takes no steps.")
 
 
 def saved_note(progress: "Progress", folder: Path) -> str:

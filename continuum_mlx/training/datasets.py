@@ -27,64 +27,70 @@ if TYPE_CHECKING:
     from continuum_mlx.training.video import Fitted
 
 
-def open_dataset(recipe: Recipe, manifest: Manifest | None = None) -> Dataset:
-    """`manifest` is the recipe's, where it has been read already."""
+def open_dataset(recipe: Recipe) -> Dataset:
     if built_in := BUILT_IN.get(recipe.data):
         return built_in.dataset(
             fps=recipe.fps, batch_size=recipe.batch_size, augment=recipe.augment
         )
-    manifest = manifest or read_manifest(recipe.data, between=recipe.between)
-    plain = windows.frame_format(manifest)
-    frames = framed(plain, recipe.size, recipe.crop)
-    both, fingerprints = _with_validation(recipe, manifest)
-    apart = both[1] if len(both) > 1 else None
-    if recipe.task == "timeline":
-        labels = bouts.timeline_labels(manifest)
-        seen = front_end_format(recipe, plain, labels, len(manifest.rows))
-        found = [bouts.labelled_recordings(x, None if seen else frames, labels) for x in both]
+    return ManifestData(recipe, read_manifest(recipe.data, between=recipe.between)).dataset()
+
+
+class ManifestData:
+    """A recipe's manifests, as a network or a read-out trains on them."""
+
+    def __init__(self, recipe: Recipe, manifest: Manifest) -> None:
+        self._recipe, self._manifest = recipe, manifest
+        self._both, self._fingerprints = _with_validation(recipe, manifest)
+        for each in self._both if recipe.task == "clip" else ():
+            each.check_windows()
+        plain = windows.frame_format(manifest)
+        self._labels = manifest.labels if recipe.task == "clip" else bouts.timeline_labels(manifest)
+        self._frames = framed(plain, recipe.size, recipe.crop)
+        self._seen = front_end_format(recipe, plain, self._labels, len(manifest.rows))
+
+    def dataset(self) -> Dataset:
+        return self._clips() if self._recipe.task == "clip" else self._timelines()
+
+    def _clips(self) -> Dataset:
+        both, count = self._both, len(self._manifest.rows)
+        clips = [clip for each in both for clip in windows.load_windows(each, self._frames)]
+        targets = np.concatenate([each.targets for each in both])
+        names = [f"{each.path}, line {row.line}" for each in both for row in each.rows]
+        apart = np.arange(count), np.arange(count, len(clips))
+        split = apart if self._recipe.validate else self._manifest.split()
+        recordings = Recordings(clips, self._frames, self._labels, targets)
+        return ClipDataset(recordings, split, names, self._fingerprints, self._recipe.fps)
+
+    def _timelines(self) -> Dataset:
+        recipe, frames, seen, labels = self._recipe, self._frames, self._seen, self._labels
+        found = [bouts.labelled_recordings(x, None if seen else frames, labels) for x in self._both]
         own, others = [*found[0].values()], [x for each in found[1:] for x in each.values()]
         if not seen:
-            return TimelineDataset(own, frames, labels, fingerprints, recipe.fps, others)
+            return TimelineDataset(own, frames, labels, self._fingerprints, recipe.fps, others)
         from continuum_mlx.training.video import VideoTimelines  # the others need no OpenCV
 
-        footage = [footage for each in both for footage in _footage(each).values()]
-        return VideoTimelines(recipe, footage, own, seen, labels, fingerprints, others)
-    clips: list[windows.Recording] = []
-    for each in both:
-        each.check_windows()
-        clips += windows.load_windows(each, frames)
-    targets, count = np.concatenate([each.targets for each in both]), len(manifest.rows)
-    names = [f"{each.path}, line {row.line}" for each in both for row in each.rows]
-    split = (np.arange(count), np.arange(count, len(clips))) if apart else manifest.split()
-    recordings = Recordings(clips, frames, manifest.labels, targets)
-    return ClipDataset(recordings, split, names, fingerprints, recipe.fps)
+        footage = [footage for each in self._both for footage in _footage(each).values()]
+        return VideoTimelines(recipe, footage, own, seen, labels, self._fingerprints, others)
 
+    def read_out(self) -> "Fitted | None":
+        """A finished model for clips of ordinary video, or None where only a network will do."""
+        if self._recipe.task != "clip" or not self._seen:
+            return None
+        from continuum_mlx.training.video import VideoRows, fit_read_out
 
-def read_out_of(recipe: Recipe, manifest: Manifest) -> "Fitted | None":
-    """A finished model for clips of ordinary video, or None where a network is to be trained."""
-    if recipe.task != "clip":
-        return None
-    manifest.check_windows()
-    plain = windows.frame_format(manifest)
-    if not (seen := front_end_format(recipe, plain, manifest.labels, len(manifest.rows))):
-        return None
-    from continuum_mlx.training.video import VideoRows, fit_read_out
-
-    both, fingerprints = _with_validation(recipe, manifest)
-    both[-1].check_windows()
-    footage = {entry: x for each in both for entry, x in _footage(each).items()}
-    rows, groups = [row for each in both for row in each.rows], {"": -1}
-    numbers = {entry: number for number, entry in enumerate(footage)}
-    video = VideoRows(
-        [*footage.values()],
-        manifest.labels,
-        np.array([numbers[row.clip] for row in rows]),
-        [row.indices for row in rows],
-        np.concatenate([each.targets for each in both]),
-        np.array([groups.setdefault(name_key(row.group), len(groups)) for row in rows]),
-        np.arange(len(rows)) >= len(manifest.rows),
-    )
-    return fit_read_out(recipe, seen, video, fingerprints)
+        footage = {entry: x for each in self._both for entry, x in _footage(each).items()}
+        rows, groups = [row for each in self._both for row in each.rows], {"": -1}
+        numbers = {entry: number for number, entry in enumerate(footage)}
+        video = VideoRows(
+            [*footage.values()],
+            self._labels,
+            np.array([numbers[row.clip] for row in rows]),
+            [row.indices for row in rows],
+            np.concatenate([each.targets for each in self._both]),
+            np.array([groups.setdefault(name_key(row.group), len(groups)) for row in rows]),
+            np.arange(len(rows)) >= len(self._manifest.rows),
+        )
+        return fit_read_out(self._recipe, self._seen, video, self._fingerprints)
 
 
 def _footage(manifest: Manifest) -> dict[ClipEntry, Footage]:

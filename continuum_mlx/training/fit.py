@@ -1,7 +1,6 @@
 """`fit`: trains a model on recordings in memory."""
 
 import sys
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ from continuum_mlx.data.dataset import Dataset
 from continuum_mlx.data.frames import FrameFormat
 from continuum_mlx.data.framing import framed
 from continuum_mlx.data.front_end import FRONT_ENDS
-from continuum_mlx.data.labels import Label
 from continuum_mlx.data.recordings import ClipDataset, Recordings
 from continuum_mlx.data.split import split_rows
 from continuum_mlx.data.timelines import Labelled, TimelineDataset
@@ -20,6 +18,7 @@ from continuum_mlx.errors import ContinuumError
 from continuum_mlx.inference.model import Model
 from continuum_mlx.nn.encoders import OWN_ENCODER
 from continuum_mlx.runs.config import Recipe
+from continuum_mlx.training.contest import contest
 from continuum_mlx.training.in_memory import (
     Given,
     as_footage,
@@ -28,8 +27,8 @@ from continuum_mlx.training.in_memory import (
     read_recordings,
 )
 from continuum_mlx.training.recipes import configure, make_recipe
-from continuum_mlx.training.training import Training, shortfalls
-from continuum_mlx.training.video_choice import PIXELS_WON, front_end_format
+from continuum_mlx.training.training import Training
+from continuum_mlx.training.video_choice import front_end_format
 
 if TYPE_CHECKING:
     from continuum_mlx.training.video import Fitted
@@ -79,42 +78,31 @@ def fit(
     numbers = {group: number for number, group in enumerate(() if groups is None else groups)}
     group_of = np.array([-1] * len(pairs) if groups is None else [numbers[g] for g in groups])
 
-    fitted = None
-    if recipe.task == "timeline":
-        dataset = _timelines(recipe, pairs, plain, labels, group_of)
-    else:
-        found, targets = read_labels(labels)
-        # Heads and sizes are those of a network, so to give them is to ask for one.
-        if recipe.encoder in FRONT_ENDS or not (heads or sizes):
-            fitted = _read_out(recipe, pairs, plain, found, targets, group_of)
-        if fitted and not fitted.has_rival:
-            return _done(fitted.model, fitted.report, fitted.errors)
-        dataset = _clips(recipe, pairs, plain, found, targets, group_of)
-    training = Training(configure(recipe, dataset, heads, **sizes), dataset, module)
-    training.optimize()
-    training.finish()
-    errors = training.objective.errors()
-    if fitted and fitted.beats(errors):
-        return _done(fitted.model, fitted.report, fitted.errors)
-    return _done(training.model, PIXELS_WON if fitted else dataset.report, errors)
+    def train() -> Training:
+        if recipe.task == "timeline":
+            dataset = _timelines(recipe, pairs, plain, labels, group_of)
+        else:
+            dataset = _clips(recipe, pairs, plain, labels, group_of)
+        if dataset.report:
+            print(dataset.report, file=sys.stderr)
+        training = Training(configure(recipe, dataset, heads, **sizes), dataset, module)
+        training.optimize()
+        training.finish()
+        return training
 
-
-def _done(model: Model, report: str, errors: np.ndarray | None) -> Model:
-    if report:
-        print(report, file=sys.stderr)
-    for shortfall in shortfalls(model.labels, errors):
-        warnings.warn(shortfall, stacklevel=3)
-    return model
+    # Heads and sizes are those of a network, so to give them is to ask for one.
+    may_solve = recipe.task == "clip" and (recipe.encoder in FRONT_ENDS or not (heads or sizes))
+    read_out = _read_out(recipe, pairs, plain, labels, group_of) if may_solve else None
+    winner = contest(read_out, train)
+    if winner.report:
+        print(winner.report, file=sys.stderr)
+    return winner.model
 
 
 def _read_out(
-    recipe: Recipe,
-    pairs: list[Given],
-    plain: FrameFormat,
-    labels: tuple[Label, ...],
-    targets: np.ndarray,
-    groups: np.ndarray,
+    recipe: Recipe, pairs: list[Given], plain: FrameFormat, given: Any, groups: np.ndarray
 ) -> "Fitted | None":
+    labels, targets = read_labels(given)
     if not (seen := front_end_format(recipe, plain, labels, len(pairs))):
         return None
     from continuum_mlx.training.video import VideoRows, fit_read_out  # the others need no OpenCV
@@ -125,13 +113,9 @@ def _read_out(
 
 
 def _clips(
-    recipe: Recipe,
-    pairs: list[Given],
-    plain: FrameFormat,
-    labels: tuple[Label, ...],
-    targets: np.ndarray,
-    groups: np.ndarray,
+    recipe: Recipe, pairs: list[Given], plain: FrameFormat, given: Any, groups: np.ndarray
 ) -> Dataset:
+    labels, targets = read_labels(given)
     clips = in_format(pairs, frames := framed(plain, recipe.size, recipe.crop))
     spans = np.array([(times[0], times[-1]) for _, times in clips])
     classes = targets[:, [bool(label.classes) for label in labels]]

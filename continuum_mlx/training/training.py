@@ -1,14 +1,12 @@
 """A model, its objective and its trainer: what `fit` and `train` both run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
-import numpy as np
 
 from continuum_mlx.data.dataset import Dataset
-from continuum_mlx.data.labels import Label
 from continuum_mlx.inference.loading import untrained
 from continuum_mlx.runs.config import RunConfig
 from continuum_mlx.training import loop
@@ -23,7 +21,6 @@ OBJECTIVES: dict[str, Callable[..., Objective]] = {
     "clip": ClipObjective,
     "timeline": TimelineObjective,
 }
-NO_BETTER = 0.9  # of a constant answer's error
 
 
 class Training:
@@ -62,18 +59,3 @@ class Training:
         """Leave the model with its best weights, calibrated."""
         self.model.network.update(self.best).eval()
         self.objective.calibrate()
-
-    def shortfalls(self) -> list[str]:
-        return shortfalls(self.model.labels, self.objective.errors())
-
-
-def shortfalls(labels: Sequence[Label], errors: np.ndarray | None) -> list[str]:
-    """A sentence for each label on which the model is no use, from `Objective.errors`."""
-    return [
-        f"on validation data the model does not clearly beat a constant answer for "
-        f"{label.name}: its {'share of wrong answers' if label.classes else 'error'} is "
-        f"{ours:.3g}, against {constant:.3g}. It needs more data or steps, or the clips do not "
-        "show that label"
-        for label, (ours, constant) in zip(labels, () if errors is None else errors.T, strict=False)
-        if ours >= NO_BETTER * constant
-    ]

@@ -17,7 +17,6 @@ LARGE = 96  # for the pretrained network, whose last map is 32 times smaller
 SMALL = 24  # for optical flow
 FEWEST_ROWS = 20  # of small pictures, for validation to choose between flow and pixels
 MOST_ROWS = 30_000  # whose summaries are held in memory, at 40 kB each
-PIXELS_WON = "It chose the learned encoder of pixels, which validated better than the front end."
 
 
 def is_large(format: FrameFormat) -> bool:

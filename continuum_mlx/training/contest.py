@@ -1,0 +1,48 @@
+"""Clips of video get a read-out first, and a network only where that may be better."""
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from continuum_mlx.inference.model import Model
+from continuum_mlx.training.training import Training
+
+if TYPE_CHECKING:  # it needs OpenCV
+    from continuum_mlx.training.video import Fitted
+
+PIXELS_WON = "It chose the learned encoder of pixels, which validated better than the front end."
+NO_BETTER = 0.9  # of a constant answer's error
+
+
+class Winner(NamedTuple):
+    model: Model
+    report: str  # what was chosen and why, or nothing where there was no choice
+    training: Training | None  # of the network, if there was one, even if it lost
+
+
+def contest(read_out: "Fitted | None", train: Callable[[], Training]) -> Winner:
+    """`train` gives a finished network. Warns of each label on which the winner is no use."""
+    training = None if read_out and not read_out.has_rival else train()
+    errors = training.objective.errors() if training else None
+    if read_out and read_out.beats(errors):
+        winner, errors = Winner(read_out.model, read_out.report, training), read_out.errors
+    else:
+        assert training
+        winner = Winner(training.model, PIXELS_WON if read_out else "", training)
+    if errors is not None:
+        _warn_if_no_use(winner.model, errors)
+    return winner
+
+
+def _warn_if_no_use(model: Model, errors: np.ndarray) -> None:
+    for label, (ours, constant) in zip(model.labels, errors.T, strict=True):
+        if ours >= NO_BETTER * constant:
+            warnings.warn(
+                f"on validation data the model does not clearly beat a constant answer for "
+                f"{label.name}: its {'share of wrong answers' if label.classes else 'error'} is "
+                f"{ours:.3g}, against {constant:.3g}. It needs more data or steps, or the clips do "
+                "not show that label",
+                stacklevel=4,
+            )
