@@ -34,13 +34,20 @@ def test_a_stored_run_gives_the_predictions_that_it_gave_then(run):
         assert now[name].tolist() == pytest.approx(values, abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:on validation data")
 @pytest.mark.parametrize("run", [run for run in STORED if (run / runs.CHECKPOINT).exists()])
-def test_a_stored_checkpoint_trains_on(run, tmp_path, cli):
-    copy = shutil.copytree(run, tmp_path / "run")
+def test_a_stored_checkpoint_trains_on(run, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(copy := shutil.copytree(run, tmp_path / "run"))  # its manifest lies there
     before = runs.read_arrays(copy / runs.CHECKPOINT)[1]["step"]
     cli("train", "--resume", "--out", copy)
     after = runs.read_arrays(copy / runs.CHECKPOINT)[1]["step"]
     assert 0 < before < after == runs.read_config(copy).recipe.steps
+
+
+def test_a_stored_run_gives_the_interval_that_it_gave_then():
+    model = load(run := STORED[-1].with_name("invariant-floors"))
+    then = json.loads((run / "details.json").read_text())["speed"]
+    assert model.predict(*probe(model), details=True)["speed"] == pytest.approx(then, abs=1e-4)
 
 
 def test_the_moments_of_format_1_go_to_their_own_weights():
