@@ -1,9 +1,11 @@
 """`selective_scan`: checks the arguments and calls a back end."""
 
 import mlx.core as mx
+import numpy as np
 
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.scan import backends, checks
+from continuum_mlx.scan.host import evaluate
 
 
 def selective_scan(
@@ -55,7 +57,11 @@ def selective_scan(
     if gain not in ("exact", "euler"):
         raise ContinuumError(f'gain must be "exact" or "euler", not {gain!r}')
     chosen = backends.choose(backend)
-    dt, A = checks.checked_values(dt.astype(mx.float32), A.astype(mx.float32), read=check)
+    dt, A = dt.astype(mx.float32), A.astype(mx.float32)
+    # The cpu back end waits for its arguments anyway, and a look is quicker than marking them.
+    at_hand = not check and chosen.name == "cpu" and evaluate(x, delta, dt, A, B, C, gate)
+    if not (at_hand and checks.are_valid(np.asarray(dt), np.asarray(A))):
+        dt, A = checks.checked_values(dt, A, read=check)
     if state is not None:
         state = state.astype(mx.float32)
     elif chosen.name != "cpu" or not x.size:  # that one needs no array of zeros

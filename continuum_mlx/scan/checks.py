@@ -54,6 +54,10 @@ def _wrong(name: str, array: object, sizes: str = "") -> ContinuumError:
     return ContinuumError(f"{name} must have shape {AXES[name]}{sizes}, not {array.shape}")
 
 
+def are_valid(dt: np.ndarray, A: np.ndarray) -> bool:
+    return bool(dt.size and A.size and dt.min() >= 0 > A.max() and dt.max() < np.inf)
+
+
 def checked_values(dt: mx.array, A: mx.array, *, read: bool) -> tuple[mx.array, mx.array]:
     """Raise on a bad value where it can be read at no cost, and turn it into NaN elsewhere.
 
