@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class FrontEnd:
     def name(self) -> str:
         return {has: name for name, has in FRONT_ENDS.items()}[self.motion, bool(self.pretrained)]
 
-    @property
+    @cached_property
     def parts(self) -> dict[str, slice]:
         cells = math.prod(side // COARSER if self.compact else side for side in self.grid)
         sizes = {

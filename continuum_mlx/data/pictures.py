@@ -77,6 +77,7 @@ class Scaler:
     def _reformat(self) -> "functools.partial[VideoFrame]":
         from av.video.reformatter import ColorRange, VideoReformatter
 
+        _keep_freed_pictures()
         return functools.partial(
             VideoReformatter().reformat,
             height=self._shape[0],
@@ -112,6 +113,15 @@ class Scaler:
             )
             warnings.warn(message, FootageWarning, stacklevel=2)
         return np.minimum(picture, white)
+
+
+@functools.cache
+def _keep_freed_pictures() -> None:
+    """glibc keeps twice as much free memory as the largest block, up to 32 MB, that it has seen
+    freed. With less it may hand back each picture's pages, which costs as much as decoding it."""
+    from av import Packet
+
+    Packet(30 << 20)  # never written to, so it takes no memory
 
 
 def pixel_format(channels: int, deep: bool) -> str:

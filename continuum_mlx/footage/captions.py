@@ -76,6 +76,7 @@ def write_captioned_video(path: Path, video: Clip, captions: Sequence[str]) -> N
             assert isinstance(stream, av.VideoStream)
             codec = stream.codec_context
             codec.height, codec.width, codec.pix_fmt = height, width, "yuv420p"
+            codec.thread_type = "AUTO"  # PyAV's default makes each frame wait for the one before
             stream.time_base = codec.time_base = Fraction(1, TICKS_A_SECOND)
             length_at = dict(zip(ticks.tolist(), lengths.tolist(), strict=True))
 

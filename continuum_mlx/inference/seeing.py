@@ -1,6 +1,8 @@
 """Gives a caller's pictures to a run's front end."""
 
+from collections import deque
 from collections.abc import Iterator, Sized
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -26,19 +28,32 @@ class Seeing:
 
     def vector(self, one: Any, seconds: float) -> np.ndarray:
         """`one` is a sequence of one frame."""
-        (picture,), extractor = fit_frames(as_numbers(one, "frames"), self._format), self._extractor
+        picture, extractor = self._fitted(one), self._extractor
         return extractor.look(picture, seconds) if extractor.wants(seconds) else extractor.held()
 
     def vectors(self, frames: Any, seconds: np.ndarray) -> Iterator[np.ndarray]:
         """One for each frame. Only those that the front end wants are scaled."""
         if isinstance(frames, Sized) and len(frames) != len(seconds):
             raise ContinuumError(f"there are {len(frames)} frames but {len(seconds)} timestamps")
-        extractor = self._extractor
+        taken = taken_frames(seconds, self._step)
+        is_taken = np.isin(np.arange(len(seconds)), taken)
         if isinstance(frames, Clip):
-            wanted = frames.for_model(self._format, taken_frames(seconds, self._step))
-            frames = (next(wanted) if extractor.wants(now) else None for now in seconds)
-        for index, frame in enumerate(frames):
-            if index < len(seconds) and extractor.wants(seconds[index]):
-                yield self.vector(as_numbers(frame, "frames")[None], seconds[index])
-            else:
-                yield extractor.held()
+            scaled = frames.for_model(self._format, taken)
+            frames = (next(scaled) if wanted else None for wanted in is_taken)
+        lasts: deque[int] = deque()  # for how many frames each vector stands
+
+        def wanted() -> Iterator[tuple[Any, np.ndarray, float]]:
+            for index, frame in enumerate(frames):
+                if index < len(seconds) and is_taken[index]:
+                    lasts.append(0)
+                    picture = self._fitted(as_numbers(frame, "frames")[None])
+                    yield self._extractor, picture, seconds[index]
+                lasts[-1] += 1
+
+        for vector in self._extractor.looks(wanted()):  # it reads ahead, so the count is complete
+            yield vector
+            yield from repeat(self._extractor.held(), lasts.popleft() - 1)
+
+    def _fitted(self, one: Any) -> np.ndarray:
+        (picture,) = fit_frames(as_numbers(one, "frames"), self._format)
+        return picture

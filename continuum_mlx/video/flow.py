@@ -1,5 +1,6 @@
 """How things moved between two pictures: OpenCV's DIS optical flow, by place and by speed."""
 
+import threading
 from typing import NamedTuple
 
 import cv2
@@ -16,6 +17,7 @@ NOISE, CHANGE, EDGE = 2.0, 32.0, 12.0
 BRISK = 2.0  # pixels in a step; a place counts faster movement by its square root
 COARSE, REACH, WINDOW = 4, 6, 5  # of the search: pixels in one of its own, and then in those
 HANDICAP = 0.3  # levels by which a match must be better, for each pixel further that it lies
+TURNS = 3  # an angle's place among its bins is less than this many times their number
 
 _GRID = np.indices((2 * REACH + 1,) * 2).reshape(2, -1)[::-1].T - REACH
 _ORDER = np.hypot(*_GRID.T).argsort(kind="stable")
@@ -35,14 +37,13 @@ class Prepared(NamedTuple):
 
 
 class Flow:
-    """For pictures of one shape, and a grid of places. Use one Flow per thread."""
+    """For pictures of one shape, and a grid of places."""
 
     def __init__(self, shape: tuple[int, ...], grid: tuple[int, ...]) -> None:
         zoom = max(1, (SMALLEST_AREA / shape[0] / shape[1]) ** 0.5)
         height, width = (max(48, 2 * round(zoom * side / 2)) for side in shape[:2])
         self._size, self._grid = (width, height), grid
-        self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._dis.setFinestScale(1)
+        self._own = threading.local()  # DIS keeps its scratch, so each thread needs one
         self._pixels = np.dstack([*np.indices((height, width), np.float32)[::-1]])
         self._counted = self._pixels[::2, ::2].reshape(-1, 2)
         column, row = (self._counted * grid[::-1] // self._size).astype(int).T
@@ -69,7 +70,10 @@ class Flow:
             cv2.convertScaleAbs(np.maximum(levels, low), alpha=gain, beta=-low * gain)
             for levels in (_relit(before.levels, now.levels), now.levels)
         )
-        back = self._dis.calc(new, old, _matched(new, old))
+        if not hasattr(self._own, "dis"):
+            self._own.dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+            self._own.dis.setFinestScale(1)
+        back = self._own.dis.calc(new, old, _matched(new, old))
         sources = self._pixels + back
         warped = cv2.remap(old, *cv2.split(sources), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
         # Flow spills over into plain and still parts. It counts where it explains a change.
@@ -146,6 +150,9 @@ def _binned(
     """(cells, bins): each weight is shared between the bins on both sides of its place."""
     lower = place.astype(int)
     upper = weight * (place - lower)
-    counts = np.bincount(cell * bins + lower % bins, weight - upper, cells * bins)
-    counts = counts + np.bincount(cell * bins + (lower + 1) % bins, upper, cells * bins)
-    return counts.reshape(cells, bins)
+    at = cell * (TURNS * bins) + lower  # folded afterwards, since a remainder of each is slow
+    below, above = (
+        np.bincount(at, share, cells * TURNS * bins).reshape(cells, TURNS, bins).sum(axis=1)
+        for share in (weight - upper, upper)
+    )
+    return below + above[:, np.arange(bins) - 1]

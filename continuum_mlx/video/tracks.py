@@ -1,6 +1,7 @@
 """A front end's vectors for a stretch of training footage, computed in one pass and cached."""
 
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -79,16 +80,23 @@ class Tracker:
             Extractor(self._front if view == PLAIN else seldom, self._format.shape, self._network)
             for view in self._views
         ]
-        shifts = None
-        for index, picture in pictures:
-            picture = picture / np.float32(255) if picture.dtype == np.uint8 else picture
-            if shifts is None:  # drawn from the footage, so that the cache can serve any manifest
-                rng = np.random.default_rng(int(digest(picture), 16))
-                shifts = rng.uniform(-SHIFT, SHIFT, (len(taken), 2)) * picture.shape[1::-1]
-            for i, view in enumerate(self._views):
-                if index in rows[i]:
-                    varied = picture if view == PLAIN else _varied(picture, view, shifts[i])
-                    vectors[firsts[i] + rows[i][index]] = extractors[i].look(varied, times[index])
+        places: deque[int] = deque()
+
+        def wanted() -> Iterator[tuple[Extractor, np.ndarray, float]]:
+            shifts = None
+            for index, picture in pictures:
+                picture = picture / np.float32(255) if picture.dtype == np.uint8 else picture
+                if shifts is None:  # drawn from the footage, so that the cache serves any manifest
+                    rng = np.random.default_rng(int(digest(picture), 16))
+                    shifts = rng.uniform(-SHIFT, SHIFT, (len(taken), 2)) * picture.shape[1::-1]
+                for i, view in enumerate(self._views):
+                    if index in rows[i]:
+                        places.append(firsts[i] + rows[i][index])
+                        varied = picture if view == PLAIN else _varied(picture, view, shifts[i])
+                        yield extractors[i], varied, times[index]
+
+        for vector in Extractor.looks(wanted()):
+            vectors[places.popleft()] = vector
         return vectors
 
     def _keep(self, vectors: np.ndarray, path: Path) -> None:

@@ -119,7 +119,7 @@ def test_the_commands_choose_appearance_where_only_that_tells(weights, tmp_path,
     assert "not empty" in cli("train", "--data", manifest, "--out", run, status=1).err
 
     with monkeypatch.context() as patch:  # the features come from the cache
-        patch.delattr(extractor.Extractor, "look")
+        patch.delattr(extractor.Extractor, "looks")
         cli("train", "--data", manifest, "--out", run, "--overwrite", *options)
     monkeypatch.setattr("continuum_mlx.inference.model.load_pretrained", None)  # the run has it
     assert load(run).frame_shape == (96, 96, 1)
