@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from continuum_mlx.cli.clip_options import add_clip_options, open_clip
 from continuum_mlx.cli.output import note_if_unfinished
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from continuum_mlx.cli.predict_clips import ClipPrinter
     from continuum_mlx.cli.predict_timeline import TimelinePrinter
+    from continuum_mlx.inference.clips import ClipModel
     from continuum_mlx.inference.loading import load
     from continuum_mlx.inference.timeline import TimelineModel
 
@@ -40,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     printer = (
         TimelinePrinter(model, args)
         if isinstance(model, TimelineModel)
-        else ClipPrinter(model, args)
+        else ClipPrinter(cast(ClipModel, model), args)
     )
     for path in args.clips:
         try:

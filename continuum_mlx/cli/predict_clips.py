@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from continuum_mlx.data.labels import Label
 from continuum_mlx.data.windows import sliding_windows
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.footage.clip import Clip
-from continuum_mlx.inference.model import Model
+from continuum_mlx.inference.clips import ClipModel
 from continuum_mlx.plotting import figure_at
 
 Row = dict[str, Any]
@@ -23,7 +23,7 @@ PLACE = (Label("clip"), Label("start", "s"), Label("end", "s"))
 
 
 class ClipPrinter:
-    def __init__(self, model: Model, args: argparse.Namespace) -> None:
+    def __init__(self, model: ClipModel, args: argparse.Namespace) -> None:
         if args.boris:
             raise ContinuumError(
                 f"--boris writes bouts, and {args.run} has one answer for a clip. Train a timeline"
@@ -47,22 +47,28 @@ class ClipPrinter:
             _plot(self._traces, self._model.labels, self._args.plot)
 
 
-def _whole(model: Model, clip: Clip, args: argparse.Namespace) -> Row:
+def _whole(model: ClipModel, clip: Clip, args: argparse.Namespace) -> Row:
     answers = model.predict(clip, details=True)
     if (args.json or args.csv) and (note := _how(model.labels, answers)):
         print(f"note: {clip.path} is longer than the training clips: {note}", file=sys.stderr)
     return {"clip": str(clip.path)} | answers
 
 
-def _windows(model: Model, clip: Clip, args: argparse.Namespace) -> list[Row]:
+def _windows(model: ClipModel, clip: Clip, args: argparse.Namespace) -> list[Row]:
     seconds = min(args.window or model.config.scales.duration, clip.timestamps[-1])
     read = partial(clip.for_model, model.config.frames)
+    starts = []
+
+    def windows() -> Iterator[tuple[Any, np.ndarray]]:
+        hop = args.hop or seconds / 2
+        for start, frames, times in sliding_windows(clip.timestamps, read, seconds, hop):
+            starts.append(start)
+            yield np.array(frames) if frames[0].ndim == 1 else frames, times
+
+    answers = list(model.predict_all(windows()))
     return [
-        {"clip": str(clip.path), "start": round(start, 9), "end": round(start + seconds, 9)}
-        | model.predict(frames, times, details=True)
-        for start, frames, times in sliding_windows(
-            clip.timestamps, read, seconds, args.hop or seconds / 2
-        )
+        {"clip": str(clip.path), "start": round(start, 9), "end": round(start + seconds, 9)} | found
+        for start, found in zip(starts, answers, strict=True)
     ]
 
 

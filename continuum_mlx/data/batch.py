@@ -20,7 +20,10 @@ class Batch:
     def of(clips: Sequence[Timed]) -> "Batch":
         lengths = np.array([len(times) for _, times in clips])
         kept = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
-        frames = np.stack([clip[0][k] for clip, k in zip(clips, kept, strict=True)])
+        first, dtype = clips[0][0], np.result_type(*{frames.dtype for frames, _ in clips})
+        frames = np.empty((*kept.shape, *first.shape[1:]), dtype)
+        for row, (own, _), length in zip(frames, clips, lengths, strict=True):
+            row[:length], row[length:] = own[:length], own[length - 1]
         times = np.stack([clip[1][k] for clip, k in zip(clips, kept, strict=True)])
         return Batch(frames, times - times[:, :1], lengths)
 

@@ -1,6 +1,6 @@
 """The model that has one answer for a clip."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,10 +8,11 @@ import mlx.core as mx
 import numpy as np
 
 from continuum_mlx.data.batch import Batch, Timed
+from continuum_mlx.data.dataset import BATCH_FRAMES
 from continuum_mlx.inference import intervals
 from continuum_mlx.inference.familiarity import Watch
-from continuum_mlx.inference.model import Follower, Model, Reading
-from continuum_mlx.inference.windows import Window, WindowReader
+from continuum_mlx.inference.model import Follower, Model, Prediction, Reading
+from continuum_mlx.inference.windows import Window, WindowReader, read_whole
 from continuum_mlx.nn.network import Network
 from continuum_mlx.nn.sequence import State
 
@@ -36,12 +37,38 @@ class ClipModel(Model):
             follow = self.follower(watch)
             for chunk in chunks:
                 estimates, windows = follow(*chunk)[-1], 1
+        elif seconds[-1] <= self.longest:
+            (window,), windows = read_whole(self.network, [(_joined(chunks), seconds)]), 1
+            self._look(watch, show, window, lasting=True)
+            estimates = window.estimates
         else:
             reader = WindowReader(self.network, partial(self._look, watch, show))
             for chunk in chunks:
                 reader.add(*chunk, each=False)
             estimates, windows = reader.finish(), reader.windows
         return Reading(estimates, self.half_widths(seconds), windows)
+
+    def predict_all(self, clips: Iterable[tuple[Any, Any]]) -> Iterator[Prediction]:
+        """What `predict` gives with `details` for each, and sooner, as short ones share batches."""
+        short: list[Timed] = []
+        for frames, timestamps in clips:
+            if self.longest == np.inf or timestamps[-1] - timestamps[0] > self.longest:
+                yield from self._predict_short(short)
+                yield self.predict(frames, timestamps, details=True)
+                continue
+            chunks, seconds = self.opened(frames, timestamps)
+            short.append((_joined(chunks), seconds))
+            if len(short) * max(len(times) for _, times in short) > BATCH_FRAMES:
+                yield from self._predict_short(short)
+        yield from self._predict_short(short)
+
+    def _predict_short(self, clips: list[Timed]) -> Iterator[Prediction]:
+        """This empties the list."""
+        for window in read_whole(self.network, clips) if clips else ():
+            self._look(watch := self.watch(), None, window, lasting=True)
+            watch.finish()
+            yield self.detailed(Reading(window.estimates, self.half_widths(window.times)))
+        clips.clear()
 
     def half_widths(self, seconds: np.ndarray, kind: str = "interval") -> np.ndarray:
         """A total's errors add up over the windows."""
@@ -82,6 +109,11 @@ class ClipModel(Model):
 
         rows = zip(clips, is_short, strict=True)
         return np.stack([next(found) if whole else read(f, t - t[0]) for (f, t), whole in rows])
+
+
+def _joined(chunks: Iterable[Timed]) -> np.ndarray:
+    parts = [frames for frames, _ in chunks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 class _Follower:

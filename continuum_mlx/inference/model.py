@@ -225,6 +225,6 @@ class _Recent:
             times = np.array(self._times) - self._times[0]
             watch = self._watch if self._times[-1] >= self._watched + self._window else None
             self._watched = self._times[-1] if watch else self._watched
-            reading = self._model.read([(np.stack(self._frames), times)], times, watch)
+            reading = self._model.read([(np.array(self._frames), times)], times, watch)
             self._answer, self._unread = reading.estimates, 0
         return self._answer[None]

@@ -6,13 +6,13 @@ Between two renewals, a total goes on at its latest rate.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from continuum_mlx.data.batch import Batch
+from continuum_mlx.data.batch import Batch, Timed
 from continuum_mlx.data.dataset import BATCH_FRAMES
 from continuum_mlx.nn.network import Network
 
@@ -28,6 +28,14 @@ class Window(NamedTuple):
     times: np.ndarray  # seconds from the recording's first frame
     features: np.ndarray  # what the head read
     estimates: np.ndarray
+
+
+def read_whole(network: Network, clips: Sequence[Timed]) -> list[Window]:
+    """Standardised clips, as one batch."""
+    features = network.features_of(Batch.of(clips))
+    estimates = network.heads.estimate(network.head(features))
+    rows = zip(clips, np.array(features), estimates, strict=True)
+    return [Window(*clip, *found) for clip, *found in rows]
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class WindowReader:
         self._frames: list[np.ndarray] = []
         self._times: list[float] = []
         self._due: list[_Due] = []
+        self._each = False
         self._covered_until = self._renewed_at = self._covered = 0.0
         self._count = self._renewed_count = self._lasting = self._due_frames = 0
         self._sum, self._first = np.zeros(len(rules)), np.full(len(rules), np.nan)
@@ -66,14 +75,16 @@ class WindowReader:
         With `each`, gives the estimates at every frame from which the recording is long.
         """
         first, answers, unread = self._count, [(0, self._answer)], []
+        self._each = each
         for frame, t in zip(frames, seconds.tolist(), strict=True):
             self._schedule(frame, t)
-            unread.append(self._unread())
+            if each:
+                unread.append(self._unread())
             if self._opening is None and self._due_frames > BATCH_FRAMES:
-                answers += self._read(each)
+                answers += self._read()
         if not each or self._opening is not None:
             return np.zeros((len(seconds), len(self._sum)))
-        answers += self._read(each)
+        answers += self._read()
         numbers, found = zip(*answers, strict=True)
         held = np.stack(found)[np.searchsorted(numbers, np.arange(first, self._count), "right") - 1]
         return held[:, 0] + held[:, 1] * np.array(unread)[:, None]
@@ -84,7 +95,7 @@ class WindowReader:
     def finish(self) -> np.ndarray:
         """The estimates for all that was added."""
         if self._opening is None:
-            self._read(each=False)
+            self._read()
             return self._answer[0] + self._answer[1] * self._unread()
         (window,) = self._run([_Due(self._opening, self._opening_times, 1, True, 0)])
         if self._watch:
@@ -120,6 +131,9 @@ class WindowReader:
         first = bisect_left(times, start)
         first -= first > 0 and start - times[first - 1] < times[first] - start
         del self._frames[:first], times[:first]
+        # A renewal that the next window replaces matters only at its own frames, or for an event.
+        if self._due and not (self._due[-1].lasting or self._each or self._awaits_event()):
+            self._due_frames -= len(self._due.pop().times)
         weight = max(end - self._covered_until, 1e-9 * self._length)
         self._due.append(_Due(self._frames[:], times[:], weight, lasting, self._count - 1))
         self._renewed_at, self._due_frames = end, self._due_frames + len(times)
@@ -127,20 +141,17 @@ class WindowReader:
         if lasting:
             self._covered_until = end
 
-    def _read(self, each: bool) -> list[tuple[int, np.ndarray]]:
+    def _awaits_event(self) -> bool:
+        return bool(np.isnan(self._first[self._is_first]).any())
+
+    def _read(self) -> list[tuple[int, np.ndarray]]:
         if not self._due:
             return []
         due, self._due, self._due_frames = self._due, [], 0
-        if not each and not np.isnan(self._first[self._is_first]).any():
-            due = [window for window in due if window.lasting or window is due[-1]]
         return [(d.number, self._take(d, w)) for d, w in zip(due, self._run(due), strict=True)]
 
     def _run(self, due: list[_Due]) -> list[Window]:
-        batch = Batch.of([(np.stack(d.frames), np.array(d.times)) for d in due])
-        features = self._network.features_of(batch)
-        estimates = self._network.heads.estimate(self._network.head(features))
-        rows = zip(due, batch.clips(), np.array(features), estimates, strict=True)
-        return [Window(clip[0], np.array(d.times), *found) for d, clip, *found in rows]
+        return read_whole(self._network, [(np.array(d.frames), np.array(d.times)) for d in due])
 
     def _take(self, due: _Due, window: Window) -> np.ndarray:
         start, span, estimates = due.times[0], due.times[-1] - due.times[0], window.estimates

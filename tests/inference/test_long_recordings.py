@@ -76,3 +76,14 @@ def test_a_total_counts_the_frames_since_the_last_window():
     a_second = model.predict(frames[:17], times[:17])["distance"] / 4
     assert same(model.predict_each(frames, times)["distance"][18:], a_second * times[18:])
     assert same(model.predict(frames, times)["distance"], a_second * times[-1])
+
+
+def test_clips_that_share_a_batch_get_their_own_answers(monkeypatch):
+    monkeypatch.setattr("continuum_mlx.inference.clips.BATCH_FRAMES", 20)
+    model = make("invariant", longest=4.25, labels=RULED)
+    clips = [clip(length, seed=length) for length in (9, 4, 11, 40, 7)]  # one is read in windows
+    clips[1][0][-1, 0] = np.nan
+    for found, own in zip(model.predict_all(clips), clips, strict=True):
+        alone = model.predict(*own, details=True)
+        assert same(found["distance"], alone["distance"])
+        assert same(found["gait"]["probabilities"], alone["gait"]["probabilities"])
