@@ -21,7 +21,7 @@ import continuum_mlx  # noqa: F401 (before NumPy, as in the command line)
 # isort: split
 import numpy as np
 
-from bench.report.grid_pages import reproduction, write_pages
+from bench.report.grid_pages import claims, reproduction, write_pages
 from bench.report.results import RESULTS, commit, result, save
 from bench.speed.measure import measured
 from bench.studies.jobs import GRID, STUDIES, Job
@@ -72,7 +72,7 @@ def main() -> None:
     add = parser.add_argument
     add("studies", nargs="*", metavar="STUDY", help=f"{', '.join(STUDIES)} or all")
     add("--reproduce", action="store_true", help="check the published grid against this code")
-    add("--again", metavar="ARM", help="replace one arm's runs in the registered grid")
+    add("--again", metavar="MODEL", help="replace one model's runs in the registered study")
     add("--smoke", action="store_true", help="a few steps and episodes, kept out of results/")
     add("--runs", type=Path, metavar="DIR", help="default: runs/grid, reproduction or smoke")
     add("--workers", type=int, help="runs at a time; default: one on each core, or one on a GPU")
@@ -107,6 +107,8 @@ def main() -> None:
                 print(reproduction(results))
             else:
                 write_pages(results)
+            if name == "registered":
+                print(claims(results))
 
 
 if __name__ == "__main__":

@@ -119,8 +119,8 @@ def real_training(folder: Path = RESULTS) -> str:
         return [f"`{name}`", *cells]
 
     headings = [
-        "Set", "Our steps", f"Seconds on 2 idle cores (at most {settings.TRAINING_SECONDS})",
-        "The thinned GRU's mean score, and CPU time", "Our first run to reach it",
+        "Set", "Our steps, by seed", f"Seconds on 2 idle cores (at most {settings.TRAINING_SECONDS})",
+        "The thinned GRU's mean score, and CPU time", "Our shortest run to reach it",
         f"Ratio (at most {settings.TIME_RATIO})",
     ]  # fmt: skip
     return table(headings, map(row, RATES))
@@ -157,7 +157,7 @@ def real_limits(folder: Path = RESULTS) -> str:
         if not (ours := _ours(name, folder)):
             return []
         errors = (_figure(ours, rate, "calibration_error") for rate in RATES[name])
-        title = f"Recordings warned of (at most {settings.FALSE_ALARMS:.0%})"
+        title = f"Recordings with a warning (at most {settings.FALSE_ALARMS:.0%})"
         return [["Expected calibration error", *errors], [title, *map(warned, RATES[name])]]
 
     return _for_each_set(rows)
@@ -180,8 +180,8 @@ def real_long(folder: Path = RESULTS) -> str:
     titles = (
         f"`timeline` of an hour at 50 Hz, s (at most {settings.HOUR_SECONDS})",
         "The same for ten hours, s",
-        "Their peak memory, MB",
-        f"Its growth over that of the input and output (at most {settings.MEMORY_GROWTH})",
+        "Peak memory for one hour and for ten, MB",
+        f"Growth of that over the data's growth (at most {settings.MEMORY_GROWTH})",
         f"`predict` on a CSV file of an hour of two rats, s (at most {settings.PREDICT_SECONDS})",
     )
     return table(["Measure", "Result"], zip(titles, cells, strict=True))
@@ -197,7 +197,9 @@ def real_ball(folder: Path = RESULTS) -> str:
     }
     invariant, continuum, transformer = (errors[arm] for arm in settings.BALL_ARMS)
     claims = {
-        "Every arm learns the task": [e[4, fps] <= settings.BALL_LEARNED for e in errors.values()],
+        "Every model learns the task": [
+            e[4, fps] <= settings.BALL_LEARNED for e in errors.values()
+        ],
         "`invariant` is accurate at any duration": [
             invariant[s, f] <= (settings.BALL_ERROR if s > 1 else settings.BALL_SHORT_ERROR)
             for s, f in cells

@@ -27,23 +27,23 @@ def ball_targets() -> str:
     bounce = [e for s in ("uniform", "jittered") for e in errors(s, 4, "bounce_time")]
     gappy_bounce = errors("bursty", 4, "bounce_time") + errors("poisson", 4, "bounce_time")
     at_most = [
-        ("Speed error, uniform, 2 to 60 fps: worst", max(errors("uniform", 2)), 0.015),
-        ("Jittered from 2 fps: worst", max(errors("jittered", 2)), 0.020),
+        ("Worst speed error, uniform, 2 to 60 fps", max(errors("uniform", 2)), 0.015),
+        ("The same, jittered, from 2 fps", max(errors("jittered", 2)), 0.020),
         (
-            "Bursty or Poisson from 8 fps: worst",
+            "The same, bursty or Poisson, from 8 fps",
             max(errors("bursty", 8) + errors("poisson", 8)),
             0.020,
         ),
         ("Share of wrong classes at 4 fps", 1 - accuracy[4], 0.05),
         (
-            "Accuracy's distance from that, 2 to 24 fps: worst",
+            "Largest change of that share, 2 to 24 fps",
             max(abs(a - accuracy[4]) for a in accuracy.values()),
             0.02,
         ),
-        ("Bounce-time error, uniform or jittered from 4 fps: worst", max(bounce), 0.028),
+        ("Worst bounce-time error, uniform or jittered, from 4 fps", max(bounce), 0.028),
         ("The same, bursty or Poisson", max(gappy_bounce), 0.028),
-        ("Rise of the speed error from any rate to a higher one: worst", worst_rise("uniform"), 0),
-        ("The same with frame noise of 0.25", worst_rise("noisy"), 0),
+        ("Largest rise of the speed error with the rate, uniform", worst_rise("uniform"), 0),
+        ("The same, noisy", worst_rise("noisy"), 0),
         ("Minutes of training", run["training_seconds"] / 60, 10),
     ]
     rows = [
@@ -113,7 +113,7 @@ def missing_values() -> str:
         ratio = half / complete
         return [noise, f"{complete:.4f}", f"{half:.4f}", f"{ratio:.2f}x: {verdict(ratio <= 1.5)}"]
 
-    headings = ["The sensor's noise", "Speed error / range", "With half of the cells empty"]
+    headings = ["The sensor's noise", "Speed error / range", "With half of the values missing"]
     rows = result("missing_values")["rows"]
     return table([*headings, "Ratio (goal: at most 1.5x)"], (line(**row) for row in rows))
 

@@ -74,11 +74,10 @@ def ball_unfamiliar(folder: Path = RESULTS) -> str:
         return f"{_percent(share)}: {verdict(share <= FALSE_ALARMS)}"
 
     report = result("ball_durations", folder)
-    title = (
-        f"Of {report['watched']} clips, warned of (goal: at most {FALSE_ALARMS:.0%} unless noisy)"
-    )
+    goal = f"goal: at most {FALSE_ALARMS:.0%} unless noisy"
+    title = f"Of {report['watched']} clips, share with a warning ({goal})"
     odd = ([kind, _percent(share)] for kind, share in report["odd"].items())
-    headings = [f"{report['watched']} odd clips", "Warned of"]
+    headings = [f"{report['watched']} odd clips", "With a warning"]
     return f"{_by_rate(title, report['cells'], text)}\n\n{table(headings, odd)}"
 
 
@@ -97,7 +96,7 @@ def flies_durations(folder: Path = RESULTS) -> str:
         for row in rows
     )
     headings = ["Flies", "Overlapping stretches", "Error, px/s", "No worse than on 2 s"]
-    return table([*headings, "Constant answer", "Inside the 90% interval", "Warned of"], lines)
+    return table([*headings, "Constant answer", "Inside the 90% interval", "With a warning"], lines)
 
 
 BLOCKS = {

@@ -98,7 +98,7 @@ def reproduction(folder: Path = RESULTS) -> str:
             f"`{arm}`",
             f"{found[0].published:.4f} / {found[0].new:.4f}",
             *(f"{c.distance:.4f} / {c.spread:.4f}" + " (over)" * (not c.within) for c in found),
-            verdict(all(c.within for c in found)) if found[0].distance else "it is that run",
+            verdict(all(c.within for c in found)) if found[0].distance else "the same run",
         ])  # fmt: skip
     rows = {arm: with_new_seed(cells, report["rows"][arm]) for arm, cells in published.items()}
     changed = [
@@ -107,11 +107,11 @@ def reproduction(folder: Path = RESULTS) -> str:
         if old.met != new.met
     ]
     headings = [
-        "Mean of 30 cells",
-        "Speed error, published seed 0 / again",
+        "Mean over 30 schedules and rates",
+        "Speed error, published / new",
         "Speed error, distance / spread",
-        "Accuracy, the same",
-        "Bounce time, the same",
+        "Accuracy, distance / spread",
+        "Bounce time, distance / spread",
         "Reproduced",
     ]
     return (
@@ -135,24 +135,28 @@ def _beside_the_earlier_study(rows: dict[str, Any]) -> Iterator[str]:
     yield (
         "Speed error / accuracy, uniform. The earlier figures are quoted, from one seed and "
         "another generator, so only the pattern compares. "
-        "[The reading](../docs/RESULTS.md#what-the-studies-show) says where it differs."
+        "[Results](../docs/RESULTS.md#the-registered-study) says where it differs."
     )
-    yield table(["Arm", "Study", "4 fps", "8 fps", "12 fps", "24 fps", "Error, 24 over 4"], lines)
+    yield table(["Model", "Study", "4 fps", "8 fps", "12 fps", "24 fps", "Error, 24 over 4"], lines)
 
 
 def _registered(folder: Path) -> Iterator[str]:
     report = result("grid_registered", folder)
     rows, size = report["rows"], report["batch_size"]
-    yield "# The registered grid"
-    yield "Every arm is trained at 4 fps only, under [the protocol](../protocol/PROTOCOL.md)."
+    yield "# The registered study of the ball"
+    yield (
+        "Every model is trained at 4 fps only, under [the protocol](../protocol/PROTOCOL.md). "
+        "[Results](../docs/RESULTS.md#the-ball) explains the task and the schedules, and judges "
+        "the protocol's claims."
+    )
     yield _method(report, "registered")
     yield "![Speed error, accuracy and bounce-time error against the rate](grid_registered.png)"
-    yield from ("## Claims", claims(folder), "## The grid", *_cell_tables(rows, TEST["fps"]))
-    yield from ("## Off the grid", *_cell_tables(rows, TEST["off_grid_fps"]))
+    yield from ("## The main rates", *_cell_tables(rows, TEST["fps"]))
+    yield from ("## Further rates", *_cell_tables(rows, TEST["off_grid_fps"]))
     yield "## Size and cost"
     yield table(
         [
-            "Arm",
+            "Model",
             "Parameters",
             "Training, clips/s",
             "Peak memory, MB",
@@ -170,7 +174,7 @@ def _registered(folder: Path) -> Iterator[str]:
         ),
     )
     yield (
-        f"A whole step on a ready batch of {size}, in a process of its own, at commit "
+        f"A whole training step on a prepared batch of {size}, in a process of its own, at commit "
         f"{short_commit(report)}. {measured_on(report)}"
     )
     yield from ("## Beside the earlier study", *_beside_the_earlier_study(rows))
@@ -187,8 +191,8 @@ def _ablations(report: Any, full: list[Any]) -> Iterator[str]:
     )
     yield (
         "With no derivative filters, the features are joined by straight lines and read at the "
-        "ticks. With no fixed clock, the filters are read at the frames. An arm that is equipped "
-        "alike has the encoder, size, frame dropping and pixel noise of "
+        "ticks. With no fixed clock, the filters are read at the frames. A baseline that is "
+        "'equipped alike' has the encoder, size, frame dropping and pixel noise of "
         "`invariant`. The [tracker](../bench/studies/tracker.py) learns nothing, and is told the "
         "physics."
     )
@@ -204,18 +208,18 @@ def _mixed(folder: Path) -> Iterator[str]:
     rows = report["rows"]
     yield "# Training at mixed rates"
     yield (
-        "**Exploratory:** this has no criteria, and is never merged with the registered grid. Each "
-        "training batch is at 2, 4, 8, 12 or 24 fps, uniform or jittered, so only bursty is new at "
-        "test. An arm's training interval is the mean over all training frames."
+        "**Exploratory:** this has no criteria, and is never merged with the registered study. "
+        "Each training batch is at 2, 4, 8, 12 or 24 fps, uniform or jittered, so only bursty is "
+        "new at test. A model's training interval is the mean over all training frames."
     )
     yield _method(report, "mixed")
     yield "![Speed error, accuracy and bounce-time error against the rate](grid_mixed.png)"
     yield "## Does `dt_feature` catch up?"
     yield table(
         [
-            "Arm",
-            "Speed error, mean of the trained cells",
-            "Of the bursty cells",
+            "Model",
+            "Mean speed error, uniform and jittered",
+            "Mean speed error, bursty",
             "Accuracy, bursty 24",
             "The same in the earlier study (quoted)",
         ],
@@ -229,7 +233,7 @@ def _mixed(folder: Path) -> Iterator[str]:
             for arm, cells in rows.items()
         ),
     )
-    yield from ("## Every cell", *_cell_tables(rows, TEST["fps"]))
+    yield from ("## Every schedule and rate", *_cell_tables(rows, TEST["fps"]))
 
 
 def pendulum(folder: Path = RESULTS) -> str:
@@ -248,7 +252,7 @@ def pendulum(folder: Path = RESULTS) -> str:
     timeline = saved_runs("pendulum", folder).get("two_way", {})
     for way, ahead in (("causal", "no"), ("two_way", "yes")) if timeline else ():
         mse = 1000 * timeline[way]
-        judged = verdict(mse <= PENDULUM_GOAL) if way == "causal" else "the goal is causal"
+        judged = verdict(mse <= PENDULUM_GOAL) if way == "causal" else "not judged"
         lines.append(["two_way", *[f"{mse:.2f}"] * 2, ahead, "our generator", judged])
     lines += [[name, mse, "", "no", "theirs; quoted", ""] for name, mse in PUBLISHED.items()]
     headings = ["Pendulum", "Test MSE x 1000", "By seed", "Sees future frames", "Data"]
@@ -261,8 +265,8 @@ def _pendulum(folder: Path) -> Iterator[str]:
         "The regression benchmark of Schirmer et al. 2022 (CRU), in the form of Smith et al. 2023 "
         "(S5), **on a re-implemented generator**. [The method](../docs/RESULTS.md#the-pendulum) "
         "says how our training differs from theirs. Their ± is the standard deviation over seeds. "
-        "`continuum` did better than `invariant` on validation, so our rows with one seed are "
-        "extras. Figures from different generators cannot be ranked."
+        "`continuum` did better than `invariant` on validation, so it is the default and has three "
+        "seeds. Figures from different generators cannot be ranked."
     )
     yield from (_method(result("grid_pendulum", folder), "pendulum"), pendulum(folder))
 

@@ -19,7 +19,7 @@ def table_speed() -> str:
             ]
         )
     times = ["pandas, s", "pandas on Arrow, s", "Ours, s", "Speed-up"]
-    memory = ["pandas, MB", "Ours, MB", "Ours over the array"]
+    memory = ["pandas, MB", "Ours, MB", "Our memory over the array's size"]
     return f"{table(['Table', *times, *memory], rows)}\n\n{measured_on(report)}"
 
 

@@ -44,16 +44,16 @@ def scan_targets() -> str:
     floors = limits["seconds_for_the_smallest_call"] / limits["seconds_for_any_mlx_operation"]
     rows = [
         [
-            f"Over JAX, geometric mean of the {len(large)} shapes of a million elements or more",
+            f"Speed-up over JAX, geometric mean of the {len(large)} shapes of 1M+ elements",
             *map(speedup, PASSES, SPEEDUP_GOALS),
         ],
         ["Those shapes' share of the arithmetic limit", *map(share, PASSES)],
         [
-            f"Over JAX, geometric mean of all {len(shapes)} shapes",
+            f"Speed-up over JAX, geometric mean of all {len(shapes)} shapes",
             *(f"{_mean_speedup(shapes, p):.1f}x" for p in PASSES),
         ],
         [
-            "Over JAX, worst shape",
+            "Speed-up over JAX, worst shape",
             *(f"{min(row['speedup'][p] for row in shapes):.2f}x" for p in PASSES),
         ],
         [

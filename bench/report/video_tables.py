@@ -20,7 +20,7 @@ def video_targets() -> str:
     rows, flies = [], result("video_flies")
     for fps, goal in ((10, 248), (2, 245)):
         right = [_right("traffic", name, fps) for name in NAMES]
-        title = f"`traffic`, four folds, {fps} fps: right, of {_clips('traffic')}"
+        title = f"`traffic`, four folds, {fps} fps: clips right, of {_clips('traffic')}"
         rows.append([title, *right, f"at least {goal}", verdict(right[0] >= goal)])
     shares = [_right("days", name, 10) / _clips("days") for name in NAMES]
     cells = (f"{share:.3f}" for share in shares)
@@ -40,7 +40,7 @@ def video_targets() -> str:
         cells = (f"{found[n]:.1f} ({found[n] / true[n]:.2f}x)" if n in found else "" for n in NAMES)
         met = found["ours"] <= 1.2 * true["ours"]
         rows.append([f"Flies, 5 fps, {title}", *cells, "at most 1.2x", verdict(met)])
-    rows.append(["The unseen set of actions", "", "", "", "at least 0.85", "not run"])
+    rows.append(["Human actions", "", "", "", "at least 0.85", "not run"])
     alarms = max(found["warnings"] for found in flies["lighting"].values())
     return (
         f"{table(['', *NAMES.values(), 'Target', ''], rows)}\n\nA constant answer is "
@@ -52,10 +52,13 @@ def video_targets() -> str:
 def video_parts() -> str:
     def row(part: Any) -> list[object]:
         chosen = part["said"].split("it chose ")[1].split(".")[0]
-        return [part["part"], part["clips"], *(part["right"][n]["10"] for n in NAMES), chosen]
+        name = part["part"] if "fold" in part["part"] else f"days {part['part']}"
+        return [name, part["clips"], *(part["right"][n]["10"] for n in NAMES), chosen]
 
     parts = result("video_traffic")["parts"] + result("video_days")["parts"]
-    return table(["Right at 10 fps", "Of", *NAMES.values(), "`train` chose"], map(row, parts))
+    return table(
+        ["Clips right at 10 fps", "Out of", *NAMES.values(), "`train` chose"], map(row, parts)
+    )
 
 
 def video_timing() -> str:

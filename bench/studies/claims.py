@@ -40,7 +40,7 @@ def judge(rows: dict[str, Any]) -> Iterator[Claim]:
 
     error, arm = max((mean(arm, "uniform", HOME), arm) for arm in rows)
     met = error <= CRITERIA["learned_speed_error"]
-    yield Claim(1, "Every arm learns the task", met, f"the worst is `{arm}`, {error:.4f}")
+    yield Claim(1, "Every model learns the task", met, f"the worst is `{arm}`, {error:.4f}")
 
     for number, text, arms in (
         (2, "Real time beats frame counting", ["status_quo", "transformer"]),

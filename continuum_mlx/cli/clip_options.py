@@ -24,7 +24,7 @@ def add_clip_options(parser: argparse.ArgumentParser) -> None:
         "--replace-clock", action="store_true", help="let --fps replace a clock that the clip has"
     )
     clock.add_argument(
-        "--time-unit", metavar="UNIT", help="s, ms, us or ns, for timestamps that do not say"
+        "--time-unit", metavar="UNIT", help="such as s, ms or h, for times that state no unit"
     )
     clock.add_argument(
         "--time-scale",

@@ -15,8 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="*", type=Path, metavar="RUN", help="default: the newest in runs/")
     add("--data", metavar="NAME|MANIFEST", help="what to test on; ball and pendulum runs need none")
-    add("--fps", type=positive, nargs="+", help="the rates to sweep")
-    add("--episodes", type=whole(1, 100_000), help="default: 400 of the ball, all of the pendulum")
+    add("--fps", type=positive, nargs="+", help="the frame rates to test at")
+    add(
+        "--episodes",
+        type=whole(1, 100_000),
+        help="generated clips to test on (default: 400 of the ball, all of the pendulum)",
+    )
     add("--plot", type=plot_file, metavar="FILE", help="default: eval.png in the first run")
     add("--json", action="store_true", help="print JSON, and plot only if --plot is given")
 

@@ -21,8 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--csv", action="store_true", help="print CSV")
     add("--details", action="store_true", help="add intervals and probabilities")
-    add("--window", type=positive, metavar="SECONDS", help="give a trace over windows this long")
-    add("--hop", type=positive, metavar="SECONDS", help="between windows (default: half of one)")
+    add("--window", type=positive, metavar="SECONDS", help="answer for each window of this length")
+    add(
+        "--hop",
+        type=positive,
+        metavar="SECONDS",
+        help="from one window to the next (default: half of one)",
+    )
     add("--plot", type=plot_file, metavar="FILE", help="draw the answers over time")
     add("--boris", type=Path, metavar="FILE", help="write a timeline's bouts as a .boris project")
     add("--overlay", type=Path, metavar="FILE", help="write the video with the answers on it")

@@ -23,26 +23,39 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    usual_arms = ", ".join(f"{arm} for a {task}" for task, arm in DEFAULT_ARMS.items())
     parser.epilog = (
         "An option that names no default takes the one that suits the model and the data."
     )
-    add("--data", metavar="MANIFEST|NAME", help=f"a table of your clips, or {', '.join(BUILT_IN)}")
-    add("--task", choices=TASKS, help="default: a timeline where the rows are bouts")
+    add(
+        "--data",
+        metavar="MANIFEST|NAME",
+        help=f"a table of your recordings and labels, or generated data: {', '.join(BUILT_IN)}",
+    )
+    add(
+        "--task",
+        choices=TASKS,
+        help="one answer a clip, or one at every moment (the default where the rows are bouts)",
+    )
     add("--between", metavar="NAME", help="the class of the time outside every bout")
-    add("--validate", metavar="MANIFEST", help="validate on these (default: a part of the data)")
-    add("--arm", choices=PRESETS, help=f"the model (default {' or '.join(DEFAULT_ARMS.values())})")
-    add("--fps", type=positive, help="thin the frames to this rate (default: the data's own)")
+    add(
+        "--validate",
+        metavar="MANIFEST",
+        help="validate on these rows (default: a part of the data)",
+    )
+    add("--arm", choices=PRESETS, help=f"which model to train (default: {usual_arms})")
+    add("--fps", type=positive, help="drop frames down to this rate (default: the data's own)")
     add("--out", type=Path, metavar="DIR", help="the run's folder (default runs/DATA-ARM)")
-    add("--steps", type=whole(*WHOLE["steps"]))
+    add("--steps", type=whole(*WHOLE["steps"]), help="the most steps to train for")
     add("--seed", type=whole(*WHOLE["seed"]), help="default 0")
-    add("--batch-size", type=whole(*WHOLE["batch_size"]))
-    add("--learning-rate", type=positive)
-    add("--drop", type=share, metavar="SHARE", help="the most of a training clip's frames to drop")
+    add("--batch-size", type=whole(*WHOLE["batch_size"]), help="clips or stretches in a step")
+    add("--learning-rate", type=positive, metavar="RATE", help="the peak learning rate")
+    add("--drop", type=share, metavar="SHARE", help="drop up to this share of frames at random")
     add(
         "--shorten",
         type=share,
         metavar="SHARE",
-        help="the most of a clip that an early answer lacks",
+        help="also learn to answer with up to this share of a clip still to come",
     )
     add(
         "--augment", action=argparse.BooleanOptionalAction, help="vary the training input (default)"
@@ -53,7 +66,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"how frames become features. For video: {', '.join(FRONT_ENDS)}, or a learned one",
     )
     add("--size", type=int, metavar="PIXELS", help="scale the pictures' longer side down to this")
-    add("--crop", type=box, metavar="LEFT,TOP,WIDTH,HEIGHT", help="see only these of the pixels")
+    add(
+        "--crop",
+        type=box,
+        metavar="LEFT,TOP,WIDTH,HEIGHT",
+        help="use only this part of the pictures",
+    )
     add("--pretrained", metavar="FOLDER", help=f"a copy of {PRETRAINED}, or of a model like it")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in that folder")
