@@ -119,7 +119,8 @@ def real_training(folder: Path = RESULTS) -> str:
         return [f"`{name}`", *cells]
 
     headings = [
-        "Set", "Our steps, by seed", f"Seconds on 2 idle cores (at most {settings.TRAINING_SECONDS})",
+        "Set", "Our steps, by seed",
+        f"Seconds on 2 idle cores (at most {settings.TRAINING_SECONDS})",
         "The thinned GRU's mean score, and CPU time", "Our shortest run to reach it",
         f"Ratio (at most {settings.TIME_RATIO})",
     ]  # fmt: skip
@@ -181,7 +182,7 @@ def real_long(folder: Path = RESULTS) -> str:
         f"`timeline` of an hour at 50 Hz, s (at most {settings.HOUR_SECONDS})",
         "The same for ten hours, s",
         "Peak memory for one hour and for ten, MB",
-        f"Growth of that over the data's growth (at most {settings.MEMORY_GROWTH})",
+        f"Its growth over the data's growth (at most {settings.MEMORY_GROWTH})",
         f"`predict` on a CSV file of an hour of two rats, s (at most {settings.PREDICT_SECONDS})",
     )
     return table(["Measure", "Result"], zip(titles, cells, strict=True))

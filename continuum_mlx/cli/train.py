@@ -175,7 +175,7 @@ def train_into(
             recipe, folder, dataset, resume=args.resume, overwrite=args.overwrite, world=world
         )
 
-    model, report, training = contest(read_out, train_network)
+    model, report, _, training = winner = contest(read_out, train_network)
     if not training:
         world.exchange(b"")  # the other processes are not needed
     if report:
@@ -185,6 +185,7 @@ def train_into(
     else:
         model.save(folder, overwrite=args.overwrite or bool(training))
         print(f"Saved the run in {folder}. It was fitted by regression, which takes no steps.")
+    winner.warn_if_no_use()
 
 
 def saved_note(progress: "Progress", folder: Path) -> str:

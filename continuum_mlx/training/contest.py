@@ -19,30 +19,28 @@ NO_BETTER = 0.9  # of a constant answer's error
 class Winner(NamedTuple):
     model: Model
     report: str  # what was chosen and why, or nothing where there was no choice
+    errors: np.ndarray | None  # as `Objective.errors` gives them
     training: Training | None  # of the network, if there was one, even if it lost
+
+    def warn_if_no_use(self) -> None:
+        errors = () if self.errors is None else self.errors.T
+        for label, (ours, constant) in zip(self.model.labels, errors, strict=False):
+            if ours > NO_BETTER * constant:
+                kind = "share of wrong answers" if label.classes else "error"
+                warnings.warn(
+                    f"on validation data the model does not clearly beat a constant answer for "
+                    f"{label.name}: its {kind} is {ours:.3g}, against {constant:.3g}. It needs "
+                    "more data or steps, or the clips do not show that label",
+                    stacklevel=3,
+                )
 
 
 def contest(read_out: "Fitted | None", train: Callable[[], Training]) -> Winner:
-    """`train` gives a finished network. Warns of each label on which the winner is no use."""
-    training = None if read_out and not read_out.has_rival else train()
-    errors = training.objective.errors() if training else None
+    """`train` gives a finished network."""
+    if read_out and not read_out.has_rival:
+        return Winner(read_out.model, read_out.report, read_out.errors, None)
+    training = train()
+    errors = training.objective.errors()
     if read_out and read_out.beats(errors):
-        winner, errors = Winner(read_out.model, read_out.report, training), read_out.errors
-    else:
-        assert training
-        winner = Winner(training.model, PIXELS_WON if read_out else "", training)
-    if errors is not None:
-        _warn_if_no_use(winner.model, errors)
-    return winner
-
-
-def _warn_if_no_use(model: Model, errors: np.ndarray) -> None:
-    for label, (ours, constant) in zip(model.labels, errors.T, strict=True):
-        if ours >= NO_BETTER * constant:
-            warnings.warn(
-                f"on validation data the model does not clearly beat a constant answer for "
-                f"{label.name}: its {'share of wrong answers' if label.classes else 'error'} is "
-                f"{ours:.3g}, against {constant:.3g}. It needs more data or steps, or the clips do "
-                "not show that label",
-                stacklevel=4,
-            )
+        return Winner(read_out.model, read_out.report, read_out.errors, training)
+    return Winner(training.model, PIXELS_WON if read_out else "", errors, training)

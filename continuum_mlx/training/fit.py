@@ -96,6 +96,7 @@ def fit(
     winner = contest(read_out, train)
     if winner.report:
         print(winner.report, file=sys.stderr)
+    winner.warn_if_no_use()
     return winner.model
 
 

@@ -59,7 +59,8 @@ class Fitted:
 
     def beats(self, errors: np.ndarray | None) -> bool:
         """Each is judged beside a constant answer on its own validation rows."""
-        return errors is None or (self.errors is not None and _share(self.errors) < _share(errors))
+        assert self.errors is not None
+        return errors is None or _share(self.errors) < _share(errors)
 
 
 def _share(errors: np.ndarray) -> float:

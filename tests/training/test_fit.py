@@ -10,6 +10,7 @@ import pytest
 
 from continuum_mlx import ContinuumError, UnfamiliarInput, fit, load
 from continuum_mlx.nn import ENCODERS, HEADS, Encoder, Head, Linear
+from continuum_mlx.training.contest import Winner
 
 pytestmark = pytest.mark.filterwarnings("ignore:on validation data")
 
@@ -108,6 +109,13 @@ def test_the_interval_covers_bursts_whose_gaps_hide_the_motion():
     assert np.mean((low <= truth) & (truth <= high)) >= 0.85
     whole = model.predict(*clips[0], details=True)["speed"]
     assert whole["high"] - whole["low"] < (high[0] - low[0]) / 2
+
+
+def test_a_model_without_errors_is_not_called_useless(on_pictures):
+    with warnings.catch_warnings(action="error"):  # as where the validation rows have one class
+        Winner(on_pictures, "", np.zeros((2, len(on_pictures.labels))), None).warn_if_no_use()
+    with pytest.warns(UserWarning, match="constant answer"):
+        Winner(on_pictures, "", np.ones((2, len(on_pictures.labels))), None).warn_if_no_use()
 
 
 def own_encoder():
