@@ -8,11 +8,10 @@ import mlx.core as mx
 import numpy as np
 
 from continuum_mlx.data.batch import Batch, Timed
-from continuum_mlx.data.dataset import BATCH_FRAMES
 from continuum_mlx.inference import intervals
 from continuum_mlx.inference.familiarity import Watch
 from continuum_mlx.inference.model import Follower, Model, Prediction, Reading
-from continuum_mlx.inference.windows import Window, WindowReader, read_whole
+from continuum_mlx.inference.windows import FRAMES_AT_ONCE, Window, WindowReader, read_whole
 from continuum_mlx.nn.network import Network
 from continuum_mlx.nn.sequence import State
 
@@ -58,7 +57,7 @@ class ClipModel(Model):
                 continue
             chunks, seconds = self.opened(frames, timestamps)
             short.append((_joined(chunks), seconds))
-            if len(short) * max(len(times) for _, times in short) > BATCH_FRAMES:
+            if len(short) * max(len(times) for _, times in short) > FRAMES_AT_ONCE:
                 yield from self._predict_short(short)
         yield from self._predict_short(short)
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from continuum_mlx.data.batch import Batch, Timed
-from continuum_mlx.data.dataset import BATCH_FRAMES
 from continuum_mlx.nn.network import Network
 
 RENEWALS, FRAMES_PER_RENEWAL = 8, 4  # the most in the length of a window, and the fewest frames
+FRAMES_AT_ONCE = 1536  # in a batch of windows; more take memory, and are hardly faster
 # A first event this late in a window may lie past it, so a later window decides.
 SURELY_WITHIN = 0.9
 
@@ -80,7 +80,7 @@ class WindowReader:
             self._schedule(frame, t)
             if each:
                 unread.append(self._unread())
-            if self._opening is None and self._due_frames > BATCH_FRAMES:
+            if self._opening is None and self._due_frames > FRAMES_AT_ONCE:
                 answers += self._read()
         if not each or self._opening is not None:
             return np.zeros((len(seconds), len(self._sum)))
