@@ -1,4 +1,4 @@
-"""Times every interface on a small input, a usual one and one ten times that, beside a peer.
+"""Times every interface on a small input, a usual one and one ten times that.
 
 python bench/interfaces.py                   times every row, and writes results/interfaces.json
 python bench/interfaces.py --only 'step *'   times some rows, and keeps the other saved ones
@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from bench.report.results import RESULTS, commit, hardware, result, save, versions_of
-from bench.speed.interface_rows import ROWS, long_stream
+from bench.speed.interface_rows import COMMAND, ROWS, cold, in_turns, long_stream
 
 
 def time_rows(names: list[str], scratch: Path, results: Path) -> None:
@@ -29,7 +29,7 @@ def time_rows(names: list[str], scratch: Path, results: Path) -> None:
             sys.exit(f"the saved rows are from {saved['hardware']}: time all, or give --results")
     origin = {"commit": commit(), "versions": versions_of("mlx", "jax", "torch", "av")}
     for name in names:
-        rows[name] = {"name": name} | origin | ROWS[name](scratch)
+        rows[name] = {"name": name} | origin | in_turns(ROWS[name], scratch)
         for who, each in rows[name]["contenders"].items():
             figures = (f"{r['seconds']:.4g} s {r['peak_mb']:.0f} MB" for r in each)
             print(name, who, ", ".join(figures), flush=True)
@@ -49,6 +49,7 @@ def main() -> None:
             parser.error(f"no row matches {pattern!r}: there are {', '.join(ROWS)}")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CONTINUUM_CACHE"] = scratch
+        cold(*COMMAND, "doctor")  # Numba compiles once after an installation
         if args.long_stream:
             report = {"commit": commit()} | long_stream(Path(scratch))
             save("long_stream", report, "mlx", folder=args.results)

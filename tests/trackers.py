@@ -22,11 +22,15 @@ def coordinates(poses):
     return poses[..., :2].reshape(len(poses), -1)
 
 
-def headings(poses, animals=("a", "b"), points=("nose", "neck", "tail")):
+def point_names(poses):
+    return ["nose", "neck", "tail", *(f"spot{n}" for n in range(3, poses.shape[2]))]
+
+
+def headings(poses, animals=("a", "b"), points=None):
     return [
         ("DLC", *[animal] * (poses.shape[1] > 1), point, axis)
         for animal in animals[: poses.shape[1]]
-        for point in points
+        for point in points or point_names(poses)
         for axis in ("x", "y", "likelihood")
     ]
 
@@ -80,7 +84,7 @@ def deeplabcut_fixed_hdf5(path, poses):
 
 def sleap_csv(path, poses, tracks=lambda frame, animal: "ab"[animal]):
     """An animal with no point has no row."""
-    points = (f"{p}.{part}" for p in ("nose", "neck", "tail") for part in ("x", "y", "score"))
+    points = (f"{p}.{part}" for p in point_names(poses) for part in ("x", "y", "score"))
     lines = [_line("track", "frame_idx", "instance.score", *points)]
     for frame, animal in np.argwhere(np.isfinite(poses[..., 0]).any(axis=2)):
         lines.append(_line(tracks(frame, animal), frame, 0.9, *poses[frame, animal].ravel()))
@@ -94,7 +98,7 @@ def sleap_analysis(path, poses):
     with h5py.File(path, "w") as file:
         file["tracks"] = poses[..., :2].transpose(1, 3, 2, 0)
         file["point_scores"] = poses[..., 2].transpose(1, 2, 0)
-        file["node_names"] = np.array(["nose", "neck", "tail"], "S")
+        file["node_names"] = np.array(point_names(poses), "S")
         file["track_names"] = np.array(["a", "b"][: poses.shape[1]], "S")
     return path
 
@@ -106,9 +110,11 @@ def sleap_project(path, poses):
         return np.rec.fromarrays(np.broadcast_arrays(*columns.values()), names=list(columns))
 
     frames, animals = np.nonzero(np.isfinite(poses[..., 0]).any(axis=2))
-    (x, y, score), firsts = poses[frames, animals].reshape(-1, 3).T, 3 * np.arange(len(frames))
-    nodes = [{"name": name} for name in ("tail", "nose", "neck")]
-    metadata = {"nodes": nodes, "skeletons": [{"nodes": [{"id": 1}, {"id": 2}, {"id": 0}]}]}
+    (x, y, score), count = poses[frames, animals].reshape(-1, 3).T, poses.shape[2]
+    firsts = count * np.arange(len(frames))
+    nodes = [{"name": name} for name in np.roll(point_names(poses), 1).tolist()]
+    skeleton = {"nodes": [{"id": (n + 1) % count} for n in range(count)]}
+    metadata = {"nodes": nodes, "skeletons": [skeleton]}
     with h5py.File(path, "w") as file:
         file.create_group("metadata").attrs.update(
             format_id=1.2, json=np.bytes_(json.dumps(metadata))
@@ -116,7 +122,7 @@ def sleap_project(path, poses):
         file["frames"] = records(frame_id=np.unique(frames), video=0, frame_idx=np.unique(frames))
         file["instances"] = records(
             instance_type=1, frame_id=frames, skeleton=0, track=animals, score=0.9,
-            point_id_start=firsts, point_id_end=firsts + 3,
+            point_id_start=firsts, point_id_end=firsts + count,
         )  # fmt: skip
         file["pred_points"] = records(x=x, y=y, visible=np.isfinite(x), score=score)
         file["tracks_json"] = np.array([json.dumps([0, name]) for name in "ab"], "S")

@@ -1,30 +1,29 @@
 """The tables of results/interfaces.json."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from bench.report.results import result
 from bench.report.tables import short_commit, table, verdict, versions
+from bench.speed.interface_rows import GROUPS, ROWS, STREAM_ARMS
 
-INPUTS = {
-    "scan": "(batch, length, channels, n)",
-    "generate": "clips",
-    "step": "clips",
-    "eval": "episodes",
-    "push": "frames",
-} | dict.fromkeys(("predict", "inspect", "sample", "read_clip"), "s of video")
 PEERS = {
     "python": "starting Python",
     "jax": "JAX",
     "pytorch": "PyTorch",
     "noise": "drawing the noise alone",
     "pyav": "a plain PyAV loop",
+    "recode": "PyAV's encoding alone",
+    "gru": "PyTorch's GRU",
+    "pandas": "pandas",
+    "h5py": "h5py alone",
 }
 STEP_GOALS = {"pytorch": 2, "jax": 1}
 GOAL_ARMS, GOAL_BATCHES = ("invariant", "continuum"), (24, 240)
 STREAM_GOAL = 1000  # frames a second
 UNTIMED = "not yet timed"
-STREAMING = ("push invariant", "push continuum", "push resampled", "predict", "read_clip")
+STREAMING = ("push", "watch", "predict video", "read_clip")  # the starts of their names
 SAME_MEMORY = 1.1  # what does not grow with the input still varies from run to run
 
 
@@ -45,11 +44,11 @@ def _speedups(row: Any, peer: str) -> list[float]:
     return [t["seconds"] / o for t, o in zip(row["contenders"][peer], _ours(row), strict=True)]
 
 
-def _joined(values: Iterable[float], form: str) -> str:
+def _joined(values: Iterable[object], form: str) -> str:
     return " / ".join(form.format(value) for value in values)
 
 
-def _origins() -> str:
+def interface_origins() -> str:
     report, names = result("interfaces"), {}
     for row in report["rows"]:
         origin = f"{short_commit(row)} ({versions(row)})"
@@ -58,28 +57,37 @@ def _origins() -> str:
     return f"Measured on {report['hardware']}.{''.join(each)}"
 
 
-def interfaces() -> str:
+def _usual(values: list[float]) -> float:
+    return values[len(values) // 2]
+
+
+def _number(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
+
+
+def interfaces(group: str) -> str:
+    """Columns that no row fills are left out."""
     lines = []
     for name, row in _rows().items():
-        unit = INPUTS.get(name.replace(",", " ").split()[0])
-        sizes = " / ".join(
-            "x".join(map(str, size)) if isinstance(size, list) else str(size)
-            for size in row["sizes"]
-        )
+        if (source := name.partition(",")[0]) not in GROUPS[group]:
+            continue
+        (_, unit), _, limit, *_ = ROWS[source]
+        sizes = ("x".join(map(str, n)) if isinstance(n, list) else n for n in row["sizes"])
         peers = (
             f"{PEERS[peer]}: {_joined(_speedups(row, peer), '{:.2f}x')}"
             for peer in row["contenders"]
             if peer != "ours"
         )
-        lines.append([
-            name,
-            f"{sizes} {unit}" if unit else "",
-            " / ".join(f"{float(f'{1e3 * s:.3g}'):g}" for s in _ours(row)),
-            _joined(_ours(row, "peak_mb"), "{:.0f}"),
-            "; ".join(peers),
-        ])  # fmt: skip
-    headings = ["Interface", "Input", "ms", "Peak MB", "Our speed over"]
-    return f"{table(headings, lines)}\n\n{_origins()}"
+        lines.append({
+            "Interface": name + " (once)" * (row.get("rounds") == 1),
+            "Input": unit and f"{_joined(sizes, '{}')} {unit}",
+            "Seconds": " / ".join(map(_number, _ours(row))),
+            "Limit": limit and f"{limit:g}: {verdict(_usual(_ours(row)) <= limit)}",
+            "Peak MB": _joined(_ours(row, "peak_mb"), "{:.0f}"),
+            "Our speed over": "; ".join(peers),
+        })  # fmt: skip
+    headings = [key for key in lines[0] if any(line[key] for line in lines)] if lines else [UNTIMED]
+    return table(headings, ([line[key] or "" for key in headings] for line in lines))
 
 
 def step_targets() -> str:
@@ -102,30 +110,40 @@ def interface_targets() -> str:
     steps = {name: row for name, row in rows.items() if name.startswith("step")}
 
     def at_most(text: str, found: dict[str, float], most: float, form: str) -> list[str]:
+        """Names each row that misses, or else the nearest to it."""
         if not found:
             return [text, UNTIMED, ""]
-        name = max(found, key=found.__getitem__)
-        worst = form.format(found[name]) + f" ({name})" * (len(found) > 1)
-        return [text, worst, verdict(found[name] <= most)]
+        ranked = sorted(found, key=found.__getitem__, reverse=True)
+        missed = [name for name in ranked if found[name] > most]
+        worst = ", ".join(f"{form.format(found[n])} (`{n}`)" for n in missed or ranked[:1])
+        return [
+            text,
+            worst,
+            verdict(not missed) + f" by {len(missed)} of {len(found)}" * bool(missed),
+        ]
 
     def growth(names: Iterable[str], what: str) -> dict[str, float]:
         return {name: _ours(rows[name], what)[2] / _ours(rows[name], what)[1] for name in names}
 
     sized = [name for name, row in rows.items() if len(row["sizes"]) == 3]
     waiting = {name: row["waiting"] for name, row in steps.items()}
+    limited = {
+        n: _usual(_ours(rows[n])) / r.limit for n, r in ROWS.items() if r.limit and n in rows
+    }
+    cold = {name: _ours(row)[0] for name, row in rows.items() if name.startswith("predict")}
     lines = [
-        at_most("`--help` within 0.3 s", {"": _ours(rows["--help"])[0]}, 0.3, "{:.2f} s"),
-        at_most("A cold `predict` within 2 s", {"": _ours(rows["predict"])[0]}, 2, "{:.2f} s"),
+        at_most("The usual input within its limit", limited, 1, "{:.2f}x"),
+        at_most("A cold `predict` on a small input within 2 s", cold, 2, "{:.2f} s"),
         at_most("Waiting for data: under 10% of a step", waiting, 0.1, "{:.1%}"),
         at_most("Ten times the input: 11 times the time", growth(sized, "seconds"), 11, "{:.1f}x"),
         at_most(
             f"And for streaming, the same memory ({SAME_MEMORY}x)",
-            growth(filter(rows.__contains__, STREAMING), "peak_mb"),
+            growth(filter(lambda name: name.startswith(STREAMING), rows), "peak_mb"),
             SAME_MEMORY,
             "{:.2f}x",
         ),
     ]
-    return table(["Target", "Measured; the worst of several", ""], lines)
+    return table(["Target", "The misses, or else the worst", ""], lines)
 
 
 def streams() -> str:
@@ -139,12 +157,11 @@ def streams() -> str:
 
     rows, long = _rows(), result("long_stream")
     lines = (
-        [f"`{name.split()[1]}`", *(figures(rows[name]) if name in rows else [UNTIMED] * 3)]
-        for name in STREAMING
-        if name.startswith("push")
+        [f"`{arm}`", *(figures(row) if (row := rows.get(f"push {arm}")) else [UNTIMED] * 3)]
+        for arm in STREAM_ARMS
     )
     headings = [
-        "Arm",
+        "Model",
         f"Frames a second, first 4 s (goal {STREAM_GOAL:,})",
         "The same, in a long stream",
         "A frame after a day's gap, ms",
@@ -155,4 +172,6 @@ def streams() -> str:
     return f"{table(headings, lines)}\n\n{memory}"
 
 
-BLOCKS = {block.__name__: block for block in (interfaces, interface_targets, step_targets, streams)}
+BLOCKS = {b.__name__: b for b in (interface_origins, interface_targets, step_targets, streams)} | {
+    f"interfaces_{group}": partial(interfaces, group) for group in GROUPS
+}

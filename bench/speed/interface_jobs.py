@@ -8,6 +8,7 @@ import math
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
@@ -17,8 +18,10 @@ import numpy as np
 
 import continuum_mlx
 from bench.speed.measure import median_seconds, peak_megabytes
+from continuum_mlx.data.batch import Timed
 
-STREAM_FPS = 50
+STREAM_FPS, FRAMES_TO_WARM = 50, 250
+LAYER = 8, 6, 32  # batch, features and width
 
 
 def scan(contender: str, shape: list[int]) -> dict[str, float]:
@@ -142,10 +145,131 @@ def read(contender: str, clip: str) -> dict[str, float]:
     return {"seconds": median_seconds(lambda: count(frames()))}
 
 
-def clip(folder: str, seconds: int) -> dict[str, str]:
-    from bench.speed.video import make_clip
+def make(folder: str, kind: str, size: int) -> dict[str, str]:
+    from bench.speed.inputs import made
 
-    return {"path": str(make_clip(Path(folder), 270, 480, seconds))}
+    return {"path": str(made(Path(folder), kind, size))}
+
+
+def read_file(contender: str, path: str) -> dict[str, float]:
+    def with_pandas() -> object:
+        import pandas as pd
+
+        return pd.read_csv(path, header=3 if "deeplabcut" in Path(path).name else 0)
+
+    def with_h5py() -> None:
+        import h5py
+
+        arrays = []
+        with h5py.File(path) as file:
+            file.visititems(lambda _, node: arrays.append(hasattr(node, "dtype") and node[()]))
+
+    def annotations() -> object:
+        from continuum_mlx.footage.manifests.boris_exports import Export
+
+        return Export(Path(path)).observation([])
+
+    poses = partial(continuum_mlx.read_clip, path, fps=30)
+    ours = annotations if "boris" in Path(path).name else poses
+    readers = {"ours": ours, "pandas": with_pandas, "h5py": with_h5py}
+    return {"seconds": median_seconds(readers[contender])}
+
+
+def _recording(path: str) -> Timed:
+    clip = continuum_mlx.read_clip(path, fps=30 if "deeplabcut" in Path(path).name else None)
+    return clip.vectors(), clip.timestamps
+
+
+def _loaded(run: str) -> Any:
+    """Once it has warned, a model stops checking its input, and would seem faster."""
+    warnings.simplefilter("error", continuum_mlx.UnfamiliarInput)
+    return continuum_mlx.load(run)
+
+
+def _one_call(call: Callable[..., object], recording: Timed) -> dict[str, float]:
+    """After one on the recording's start, to warm up."""
+    call(*(each[:FRAMES_TO_WARM] for each in recording))
+    start = time.perf_counter()
+    call(*recording)
+    return {"seconds": time.perf_counter() - start}
+
+
+def answer(method: str, run: str, path: str) -> dict[str, float]:
+    return _one_call(getattr(_loaded(run), method), _recording(path))
+
+
+def two_way_gru(path: str) -> dict[str, float]:
+    """The peer of docs/REAL_DATA.md, from uneven frames to each one's class."""
+    import torch
+
+    from bench.real.gru import TICK, Network
+    from bench.speed.inputs import ACTIONS, SENSOR_HZ
+    from continuum_mlx.data.paths import path_at
+
+    recording, stride = _recording(path), round(TICK * SENSOR_HZ)
+    network = Network(recording[0], stride, len(ACTIONS)).eval()
+
+    @torch.no_grad()
+    def classes(frames: np.ndarray, times: np.ndarray) -> np.ndarray:
+        grid = np.arange(0, times[-1], 1 / SENSOR_HZ)
+        logits = network(torch.from_numpy(path_at(frames, times, grid))[None])[0].numpy()
+        return path_at(logits, grid[::stride], times).argmax(axis=1)
+
+    return _one_call(classes, recording)
+
+
+def follow(run: str, window: float | None, path: str, frames: int) -> dict[str, float]:
+    """A new stream, and so many pushes."""
+    model, (values, times) = _loaded(run), _recording(path)
+
+    def pushes(*recording: np.ndarray) -> None:
+        stream = model.stream(window)
+        for frame, t in zip(*recording, strict=True):
+            stream.push(frame, t)
+
+    return _one_call(pushes, (values[:frames], times[:frames]))
+
+
+def fit(task: str, steps: int, path: str) -> dict[str, float]:
+    """The labels are those of the manifests that `train` is timed on."""
+    from bench.speed.inputs import ACTIONS, CLIP_SECONDS, bouts
+
+    frames, times = _recording(path)
+    actions, starts, _ = map(np.array, zip(*bouts(round(times[-1])), strict=True))
+    recordings = [(frames, times)]
+    labels: list[Any] = [{"action": actions[starts.searchsorted(times, "right") - 1]}]
+    if task == "clip":
+        edges = times.searchsorted(starts[:-1, None] + [0, CLIP_SECONDS])
+        recordings = [(frames[first:stop], times[first:stop]) for first, stop in edges]
+        labels = [{"pace": ACTIONS.index(action) + 1} for action in actions[:-1]]
+    start = time.perf_counter()
+    continuum_mlx.fit(recordings, labels, task, steps)
+    return {"seconds": time.perf_counter() - start}
+
+
+def copy_run(run: str, folder: str) -> dict[str, float]:
+    again = lambda: continuum_mlx.load(run).save(folder, overwrite=True)  # noqa: E731
+    return {"seconds": median_seconds(again)}
+
+
+def layer(contender: str, length: int) -> dict[str, float]:
+    """Forward and backward through two layers. Only ours reads the times."""
+    rng, (batch, features, width) = np.random.default_rng(0), LAYER
+    values = rng.standard_normal((batch, length, features), np.float32)
+    times = rng.uniform(0.05, 0.15, (batch, length)).cumsum(axis=1)
+    if contender == "gru":
+        import torch
+
+        gru, given = torch.nn.GRU(features, width, 2, batch_first=True), torch.from_numpy(values)
+        return {"seconds": median_seconds(lambda: gru(given)[0].mean().backward())}
+    import mlx.core as mx
+    import mlx.nn as nn
+
+    from continuum_mlx.nn import InvariantSSM
+
+    model, x = InvariantSSM(features, width), mx.array(values)
+    gradient = nn.value_and_grad(model, lambda: model(x, times)[0].mean())
+    return {"seconds": median_seconds(lambda: mx.eval(gradient()))}
 
 
 if __name__ == "__main__":

@@ -3,12 +3,14 @@
 import json
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
 from bench import interfaces
 from bench.report.results import hardware, result
-from bench.speed.interface_rows import ARMS_WITH_PEERS
+from bench.speed.interface_rows import ARMS_WITH_PEERS, ROWS, Sizes, in_turns
 from bench.speed.measure import measured
+from continuum_mlx import read_clip
 
 needs_peers = pytest.mark.skipif(
     not all(map(find_spec, ("jax", "optax", "torch", "mambapy"))), reason="needs the bench extra"
@@ -36,3 +38,12 @@ def test_timing_some_rows_keeps_the_others_unless_they_are_from_another_machine(
     saved.write_text(json.dumps({"hardware": "another", "rows": rows}))
     with pytest.raises(SystemExit, match="from another"):
         interfaces.time_rows(["--help"], tmp_path, tmp_path)
+
+
+def test_a_row_makes_its_own_inputs_at_each_size(tmp_path):
+    row = ROWS["read SLEAP .csv"]._replace(sizes=Sizes((1, 2)), peers={}, rounds=1)
+    assert len(in_turns(row, tmp_path)["contenders"]["ours"]) == 2
+    for minutes in (1, 2):
+        poses = read_clip(tmp_path / f"sleap_csv-{minutes}.csv", fps=30).vectors()
+        assert poses.shape == (1800 * minutes, 48)
+        assert np.isnan(poses).mean() == pytest.approx(0.05, abs=0.01)
