@@ -7,20 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from continuum_mlx.cli.clip_options import add_clip_options, open_clip
-from continuum_mlx.cli.output import RULES
+from continuum_mlx.cli.output import RULES, hide_notices, note_if_unfinished
 from continuum_mlx.cli.values import whole
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.vlm import DEFAULT_VLM, DEFAULT_VLM_ON_LINUX_CPU
+from continuum_mlx.vlm import DEFAULT_VLM, DEFAULT_VLM_ON_LINUX_CPU, USUAL_VIEW, View
 
 if TYPE_CHECKING:
     from continuum_mlx.footage.clip import Clip
 
-FRAMES, SIZE, MAX_TOKENS = 8, 768, 200
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("clip", type=Path, metavar="CLIP", help="a video, image folder or array")
+    add("clip", type=Path, metavar="CLIP", help="a video, image folder, array or track")
     add("question", metavar="QUESTION")
     add(
         "--model",
@@ -28,46 +26,65 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"a hub name or a folder (default {DEFAULT_VLM}; on a Linux CPU "
         f"{DEFAULT_VLM_ON_LINUX_CPU}; with --graft, the graft's own)",
     )
-    add("--graft", type=Path, metavar="DIR", help="answer from a trained run's state")
+    source = parser.add_mutually_exclusive_group().add_argument
+    source("--run", type=Path, metavar="RUN", help="tell the model what this trained run finds")
+    source("--graft", type=Path, metavar="DIR", help="answer with a graft from `graft`")
+    add("--sentence-model", metavar="M", help="the graft's, if its folder has moved")
     add("--json", action="store_true", help="print JSON")
-    add = parser.add_argument_group("without --graft").add_argument
-    add("--frames", type=whole(1, 256), metavar="K", help=f"evenly in time (default {FRAMES})")
+    add = parser.add_argument_group("for a model that sees").add_argument
+    add("--frames", type=whole(1, 256), metavar="K", help=f"default {USUAL_VIEW.frames}")
     add("--overlay", action="store_true", help="show them as one picture; for a still camera")
-    add("--size", type=whole(16, 4096), metavar="PIXELS", help=f"longest side (default {SIZE})")
-    add("--max-tokens", type=whole(1, 100_000), metavar="N", help=f"default {MAX_TOKENS}")
+    add(
+        "--size",
+        type=whole(16, 4096),
+        metavar="PIXELS",
+        help=f"longest side (default {USUAL_VIEW.size})",
+    )
+    add(
+        "--max-tokens", type=whole(1, 100_000), metavar="N", help=f"default {USUAL_VIEW.max_tokens}"
+    )
     add_clip_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.graft and (args.frames or args.overlay or args.size or args.max_tokens):
-        raise ContinuumError(
-            "a graft reads every frame, so it takes no --frames, --overlay, --size or --max-tokens"
-        )
-    reply = (_ask_graft if args.graft else _ask_vlm)(open_clip(args.clip, args), args)
+    hide_notices()
+    if args.sentence_model and not args.graft:
+        raise ContinuumError("--sentence-model is for --graft")
+    view = View(**{name: value for name in View._fields if (value := getattr(args, name))})
+    reply = (_ask_graft if args.graft else _ask_vlm)(open_clip(args.clip, args), view, args)
     print(json.dumps(reply) if args.json else reply["answer"])
 
 
-def _ask_vlm(clip: "Clip", args: argparse.Namespace) -> dict[str, Any]:
-    from continuum_mlx.vlm.frontend import VisionLanguageModel, show
+def _ask_vlm(clip: "Clip", view: View, args: argparse.Namespace) -> dict[str, Any]:
+    from continuum_mlx.inference.loading import load
+    from continuum_mlx.vlm.asking import ask
 
-    shown = show(clip, args.frames or FRAMES, args.size or SIZE, args.overlay)
-    model = VisionLanguageModel(args.model)
-    times = ", ".join(f"{time:.3f}" for time in shown.times)
-    print(f"Showing {model.name} the frames at {times} s", file=sys.stderr)
-    answer, whole_answer = model.answer(shown.parts, args.question, args.max_tokens or MAX_TOKENS)
-    if not whole_answer:
+    trained = load(args.run) if args.run else None
+    if args.run:
+        note_if_unfinished(args.run)
+    reply = ask(clip, args.question, trained, args.model, view)
+    times = ", ".join(f"{time:.3f}" for time in reply.times)
+    shown = [f"the frames at {times} s"] * bool(times) + ["the run's findings"] * bool(trained)
+    print(f"{reply.model} was shown {' and '.join(shown)}", file=sys.stderr)
+    if not reply.whole:
         print("note: the answer is cut short by --max-tokens", file=sys.stderr)
-    frames = {"indices": shown.indices.tolist(), "times": shown.times.tolist()}
-    return {"answer": answer, "model": model.name} | frames
+    hidden = {"whole"} if trained else {"whole", "findings"}
+    return {name: value for name, value in reply._asdict().items() if name not in hidden}
 
 
-def _ask_graft(clip: "Clip", args: argparse.Namespace) -> dict[str, Any]:
+def _ask_graft(clip: "Clip", view: View, args: argparse.Namespace) -> dict[str, Any]:
     from continuum_mlx.vlm.graft import load_graft
+    from continuum_mlx.vlm.seeing_language import SeeingModel
 
-    graft = load_graft(args.graft, args.model)
-    reply = graft.reply(clip, None, args.question)
-    print("This graft knows only the ball task's speed and first bounce.", file=sys.stderr)
-    found = {"answer": reply.answer, "model": graft.language.name}
+    graft = load_graft(args.graft, args.model, args.sentence_model)
+    if view != USUAL_VIEW and not isinstance(graft.language, SeeingModel):
+        raise ContinuumError(
+            "this graft's run reads every frame and its model sees none, so it takes no --frames, "
+            "--overlay, --size or --max-tokens"
+        )
+    reply = graft.reply(clip, None, args.question, view)
+    print(f"Answered from {reply.source}", file=sys.stderr)
+    found = {"answer": reply.answer, "model": graft.language.name, "label": reply.topic}
     if reply.rule is None:
         return found
     print(

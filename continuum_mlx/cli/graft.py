@@ -5,14 +5,21 @@ import shlex
 import sys
 from pathlib import Path
 
+from continuum_mlx.cli.output import hide_notices, note_if_unfinished
 from continuum_mlx.cli.values import whole
-from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL, GRAFT_STEPS
+from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL, DEFAULT_SENTENCE_MODEL, GRAFT_STEPS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN", help="a run that was trained on the ball")
-    add("--model", metavar="M", help=f"a hub name or a folder (default {DEFAULT_LANGUAGE_MODEL})")
+    add("run", type=Path, metavar="RUN", help="a trained run of any kind")
+    add(
+        "--model",
+        metavar="M",
+        help="a language or vision-language model, as a hub name or a folder "
+        f"(default {DEFAULT_LANGUAGE_MODEL})",
+    )
+    add("--sentence-model", metavar="M", help=f"reads questions (default {DEFAULT_SENTENCE_MODEL})")
     add("--out", type=Path, metavar="DIR", help="the graft's folder (default RUN-graft)")
     add("--steps", type=whole(1, 10**9), help=f"default {GRAFT_STEPS}")
     add("--seed", type=whole(0, 2**32 - 1), help="default 0")
@@ -22,16 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from continuum_mlx.vlm.graft import CONFIG
+    hide_notices()
+    from continuum_mlx.vlm.graft_folder import CONFIG
     from continuum_mlx.vlm.graft_training import train_graft
+    from continuum_mlx.vlm.questions import in_words
+    from continuum_mlx.vlm.topics import asked_labels
 
     named = args.run.resolve() if args.run.name in ("", "..") else args.run
     folder = args.out or Path(f"{named}-graft")
     source, out = shlex.quote(str(args.run)), shlex.quote(str(folder))
+    note_if_unfinished(args.run)
     try:
         graft = train_graft(
             args.run, folder, args.model, args.steps, args.seed,
-            resume=args.resume, overwrite=args.overwrite,
+            sentence_model=args.sentence_model, resume=args.resume, overwrite=args.overwrite,
         )  # fmt: skip
     except KeyboardInterrupt:
         if (folder / CONFIG).exists():
@@ -40,4 +51,5 @@ def run(args: argparse.Namespace) -> None:
             )
         raise
     print(f"Saved a graft of {args.run} into {graft.language.name} in {folder}.")
-    print(f'Next: continuum-mlx ask CLIP "how fast is it moving?" --graft {out}')
+    question = f"What is the {in_words(next(iter(asked_labels(graft.run.run))))}?"
+    print(f"Next: continuum-mlx ask CLIP {shlex.quote(question)} --graft {out}")

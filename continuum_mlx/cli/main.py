@@ -25,7 +25,7 @@ COMMANDS = {
     "inspect": "show a clip's real clock",
     "sample": "write frames that are evenly spaced in time",
     "ask": "ask a frozen language model about a clip",
-    "graft": "teach a frozen language model to read a trained run's state",
+    "graft": "teach a small frozen language model to answer from a trained run",
     "launch": "run mlx.launch, and fail if one of its processes does",
     "doctor": "show the scan back end in use, why, and its self-check",
 }

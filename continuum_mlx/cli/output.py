@@ -1,6 +1,7 @@
 """What several commands print."""
 
 import csv
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -19,6 +20,12 @@ def note_if_unfinished(folder: Path) -> None:
             f"continuum-mlx train --resume --out {shlex.quote(str(folder))}",
             file=sys.stderr,
         )
+
+
+def hide_notices() -> None:
+    """Hugging Face's libraries log advice about themselves. They read these when imported."""
+    for name in ("TRANSFORMERS_VERBOSITY", "HF_HUB_VERBOSITY"):
+        os.environ.setdefault(name, "error")
 
 
 def write_csv(rows: list[dict[str, Any]]) -> None:

@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from collections import Counter
 from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
@@ -12,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from continuum_mlx.cli.output import write_csv
-from continuum_mlx.data.labels import YES_OR_NO, Label
+from continuum_mlx.data.labels import Label
 from continuum_mlx.errors import ContinuumError
 from continuum_mlx.ethograms import plot_timelines
 from continuum_mlx.footage import boris
 from continuum_mlx.footage.clip import Clip
+from continuum_mlx.inference.bouts import events, summarise
 from continuum_mlx.inference.timeline import Bout, Timeline, TimelineModel
 
 DIGITS = 6
@@ -76,19 +76,8 @@ class TimelinePrinter:
             boris.write_boris(self._args.boris, self._observations)
 
     def _states(self, line: Timeline) -> list[boris.State]:
-        """The bouts in which something happens, each under a name that stands alone."""
-        labels, idle = self._model.labels, (self._model.run.recipe.between or "").casefold()
-        flags = {label.name for label in labels if label.classes == YES_OR_NO}
-        uses = Counter(word for label in labels for word in label.classes)
-        states = []
-        for bout in line.bouts:
-            if bout.label in flags:
-                code = bout.label if bout.value == "yes" else ""
-            else:
-                code = bout.value if uses[bout.value] == 1 else f"{bout.label} {bout.value}"
-            if code and bout.value.casefold() != idle:
-                states.append(boris.State(code, bout.start, bout.end))
-        return states
+        named = events(line, self._model.run)
+        return [boris.State(name, bout.start, bout.end) for name, bout in named]
 
     def _captions(self, line: Timeline, times: np.ndarray) -> list[str]:
         """What happens at each of `times`. A long gap in a track has no caption."""
@@ -119,23 +108,8 @@ class TimelinePrinter:
         figures = f"{bout.start:9.2f} {bout.end:9.2f}  {bout.confidence:10.2f}"
         return f"  {figures}  {bout.label}: {bout.value}"
 
-    def _summary(self, line: Timeline) -> dict[str, Any]:
-        summary: dict[str, Any] = {
-            label.name: {word: {"count": 0, "seconds": 0.0} for word in label.classes}
-            for label in self._model.labels
-            if label.classes
-        }
-        for bout in line.bouts:
-            summary[bout.label][bout.value]["count"] += 1
-            summary[bout.label][bout.value]["seconds"] += bout.end - bout.start
-        for label in self._numbers:
-            values = line.labels[label.name].astype(float)
-            mean = np.trapezoid(values, line.times) / np.ptp(line.times)
-            summary[label.name] = {"mean": mean, "min": values.min(), "max": values.max()}
-        return summary
-
     def _summary_lines(self, line: Timeline) -> list[str]:
-        summary, lines = self._summary(line), []
+        summary, lines = summarise(line, self._model.labels), []
         for label in self._model.labels:
             found = summary[label.name]
             if not label.classes:
@@ -162,7 +136,7 @@ class TimelinePrinter:
             }
             ranges = {name: ends[kept].tolist() for name, ends in line.intervals.items()}
             result |= {"times": line.times[kept].tolist(), "numbers": numbers, "intervals": ranges}
-        return result | {"summary": self._summary(line)}
+        return result | {"summary": summarise(line, self._model.labels)}
 
     def _as_rows(self, found: Found) -> list[dict[str, Any]]:
         """A manifest, which holds the clock's options too, and paths that suit any folder."""

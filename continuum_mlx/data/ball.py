@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from continuum_mlx.data.builtin import BALL_BANDS
 from continuum_mlx.data.labels import Label
 
 RADIUS = 0.08
@@ -14,7 +15,7 @@ SIZE = 32
 NOISE = 0.02
 LABELS = (Label("speed", "boxes/s"), Label("bounce_time", "s", rule="first"))
 RANGES = (SPEEDS[1] - SPEEDS[0], DURATION)
-SPEED_CLASSES = ("slow", "medium", "brisk", "fast")
+SPEED_CLASSES = tuple(BALL_BANDS["speed"])
 
 
 @dataclass(frozen=True)
@@ -68,4 +69,4 @@ def _episodes(draws: np.ndarray) -> Episodes:
 
 def speed_class(speed: np.ndarray) -> np.ndarray:
     """The index into SPEED_CLASSES, four equal bins."""
-    return np.digitize(speed, np.linspace(*SPEEDS, len(SPEED_CLASSES) + 1)[1:-1])
+    return np.digitize(speed, list(BALL_BANDS["speed"].values()))

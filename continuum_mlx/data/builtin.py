@@ -16,6 +16,8 @@ class BuiltIn:
     # Options of training and fields of the model: for every arm, and then for one.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     by_arm: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # Words for ranges of a number, by its label, each with the value below which it applies.
+    bands: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
 def _on_use(module: str, name: str, **fixed: Any) -> Callable[..., Any]:
@@ -26,6 +28,7 @@ def _on_use(module: str, name: str, **fixed: Any) -> Callable[..., Any]:
     return call
 
 
+BALL_BANDS = {"speed": {"slow": 0.4375, "medium": 0.625, "brisk": 0.8125, "fast": float("inf")}}
 _KEYPOINTS = {"encoder": "keypoints"}
 # Labels for every frame, at the training rate, need no inner clock.
 _PENDULUM = {"arm": "continuum", "steps": 4000, "learning_rate": 0.006, "drop": 0.0}
@@ -36,11 +39,13 @@ BUILT_IN = {
         _on_use("ball_dataset", "BallEpisodes"),
         # Its steps are cheap, and the ball never runs out of episodes.
         by_arm={"invariant": _KEYPOINTS | {"steps": 6000}},
+        bands=BALL_BANDS,
     ),
     "ball-mixed": BuiltIn(
         _on_use("ball_dataset", "BallDataset", mixed=True),
         _on_use("ball_dataset", "BallEpisodes"),
         by_arm={"invariant": _KEYPOINTS},
+        bands=BALL_BANDS,
     ),
     "pendulum": BuiltIn(
         _on_use("pendulum_dataset", "PendulumDataset"),

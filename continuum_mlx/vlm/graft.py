@@ -1,159 +1,108 @@
-"""A trained run's state, projected to soft tokens that open a frozen language model's answer."""
+"""A graft routes a question to one of a run's findings, which a frozen language model then says."""
 
 import os
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from continuum_mlx.data.ball_dataset import BallDataset
-from continuum_mlx.data.batch import Batch
-from continuum_mlx.data.dataset import STREAMS
 from continuum_mlx.errors import ContinuumError
-from continuum_mlx.inference.clips import ClipModel
 from continuum_mlx.inference.loading import load
-from continuum_mlx.inference.windows import SURELY_WITHIN, Window
-from continuum_mlx.nn.layers import Linear, relu
 from continuum_mlx.runs import folder as run_folder
-from continuum_mlx.runs.versioned import ConfigFile
+from continuum_mlx.vlm import USUAL_VIEW, View
+from continuum_mlx.vlm.extra import check_question
+from continuum_mlx.vlm.findings import Findings, Words, example
+from continuum_mlx.vlm.frontend import show_evenly
+from continuum_mlx.vlm.graft_folder import PROJECTOR, ROUTER, RUN, GraftConfig, read_config
 from continuum_mlx.vlm.language import Context, LanguageModel
-from continuum_mlx.vlm.questions import MAX_ANSWER_TOKENS, TOPICS, right_answer, seconds_in
+from continuum_mlx.vlm.questions import VISIBLE
+from continuum_mlx.vlm.router import Router, SentenceEncoder
+from continuum_mlx.vlm.seeing_language import SeeingModel, open_language_model
+from continuum_mlx.vlm.speaker import Graft, Reply
+from continuum_mlx.vlm.state_graft import StateGraft
+from continuum_mlx.vlm.topics import Topic, asked_labels
 
-CONFIG, PROJECTOR, CHECKPOINT = "graft.json", "projector.safetensors", "checkpoint.safetensors"
-RUN = "run"  # a copy, so that the graft outlives changes to the original
-ROWS_AT_ONCE = 50
-REFERENCE_CLIPS = 256
-SPEED, BOUNCE = TOPICS.index("speed"), TOPICS.index("bounce_time")
-
-
-@dataclass(frozen=True)
-class GraftConfig:
-    model: str
-    model_fingerprint: str
-    steps: int
-    seed: int
-    batch_size: int = 16
-    learning_rate: float = 3e-3
-    soft_tokens: int = 3
-    hidden: int = 256
+CANNOT_TELL = "I can't tell"
+LEAD = "\nRepeat this:\n"
 
 
 class Projector(nn.Module):
-    def __init__(self, features: int, config: GraftConfig, language: LanguageModel) -> None:
+    """Each word has soft tokens, and so do a lead and the end of the prompt. All start as the
+    model's own embeddings, so a word that training seldom draws is still said right."""
+
+    def __init__(self, words: Words, language: LanguageModel) -> None:
         super().__init__()
-        self.centre, self.spread = mx.zeros(features), mx.ones(1)  # measured, not trained
-        self.freeze(keys=["centre", "spread"])
-        self.up = Linear(features, config.hidden)
-        self.out = Linear(config.hidden, config.soft_tokens * language.width)
-        self.width, self.size = language.width, language.embedding_size
-        # They start as the tokens that they replace, which have already learned to read a question.
-        replaced = language.embed(mx.array(language.prompt("Why?")[-config.soft_tokens :]))
-        self.out.weight = 0.1 * self.out.weight
-        self.out.bias = replaced.astype(mx.float32).flatten() / self.size
+        tokens = [language.encode(LEAD), *map(language.encode, words), language.closing]
+        edges = pairwise([0, *accumulate(map(len, tokens))])
+        lead, *rows, closing = (range(*pair) for pair in edges)
+        by_word = dict(zip(words, rows, strict=True))
+        self._rows = lambda said: [*lead, *(r for word in said for r in by_word[word]), *closing]
+        self.size = language.embedding_size
+        every = mx.array([token for each in tokens for token in each])
+        self.tokens = language.embed(every).astype(mx.float32) / self.size
 
-    def __call__(self, states: np.ndarray) -> mx.array:
-        """(clips, features) to (clips, soft tokens, width)."""
-        tokens = self.out(relu(self.up((mx.array(states) - self.centre) / self.spread)))
-        return self.size * tokens.reshape(len(states), -1, self.width)
-
-
-class Reply(NamedTuple):
-    answer: str
-    rule: str | None = None  # "mean" or "first"; None for a clip that was read whole
-    windows: int = 1
+    def __call__(self, findings: Sequence[Words]) -> tuple[mx.array, np.ndarray]:
+        rows = list(map(self._rows, findings))
+        longest = max(map(len, rows))
+        padded = np.array([[-1] * (longest - len(row)) + row for row in rows])
+        return self.size * self.tokens[mx.array(padded.clip(0))], padded >= 0
 
 
-class _FirstEvent:
-    """Keeps the window that holds the first bounce, or the latest until one does."""
+class FindingsGraft(Graft):
+    router: Router
 
-    window: Window
-    found = False
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.projector = Projector(self.config.words, self.language)
+        self.replaced = len(self.language.closing)
 
-    def __call__(self, window: Window, _: bool) -> None:
-        if not self.found:
-            span = window.times[-1] - window.times[0]
-            self.window, self.found = window, window.estimates[BOUNCE] < SURELY_WITHIN * span
+    def examples(self, topics: Sequence[Topic], rng: np.random.Generator) -> tuple[Any, list[str]]:
+        findings = [example(self.run.run, topic, rng) for topic in topics]
+        return findings, list(map("".join, findings))
 
+    def state(self, findings: Sequence[Words], prompts: Context, rows: np.ndarray) -> list[str]:
+        """The language model's own words for each finding."""
+        longest = max(len(self.language.encode("".join(words))) for words in findings)
+        return self.say(findings, prompts, rows, longest + 2)
 
-class Graft:
-    def __init__(self, config: GraftConfig, run: ClipModel, language: LanguageModel) -> None:
-        self.config, self.run, self.language = config, run, language
-        self.projector = Projector(run.config.width, config, language)
-
-    def states(self, batch: Batch) -> np.ndarray:
-        """What the run's head would read after each clip, (clips, features)."""
-        frames = self.run.config.scales.standardised(batch.frames)
-        return np.array(self.run.network.features_of(replace(batch, frames=frames)))
-
-    @cached_property
-    def references(self) -> np.ndarray:
-        """The states after clips like those that the projector is trained on."""
-        rng = np.random.default_rng([STREAMS["train"], self.config.seed, 0, *b"graft"])
-        return self.states(BallDataset().sample(REFERENCE_CLIPS, rng)[0])
-
-    def answers(self, states: np.ndarray, prompts: Context, rows: np.ndarray) -> list[str]:
-        """The answer for each state, to the prompt in its entry of `rows`."""
-        return [
-            answer
-            for start in range(0, len(states), ROWS_AT_ONCE)
-            for part in [slice(start, start + ROWS_AT_ONCE)]
-            for answer in self.language.generate(
-                prompts[rows[part]], self.projector(states[part]), MAX_ANSWER_TOKENS
+    def reply(self, frames: Any, timestamps: Any, question: str, view: View = USUAL_VIEW) -> Reply:
+        check_question(question, self.language.tokenizer)
+        (topic,), language = self.router.route([question], self.run.run), self.language
+        sees = isinstance(language, SeeingModel)
+        if not topic.label:
+            parts = (
+                show_evenly(frames, timestamps, view) if sees and topic.aspect == VISIBLE else []
             )
-        ]
-
-    def read(self, questions: Sequence[str]) -> Context:
-        """Each prompt without its last tokens, whose place the soft tokens take."""
-        prompts = map(self.language.prompt, questions)
-        return self.language.read([prompt[: -self.config.soft_tokens] for prompt in prompts])
-
-    def ask(self, frames: Any, timestamps: Any = None, question: str = "") -> str:
-        """About a clip of any length, given as to `Model.predict`: `ask(frames, timestamps,
-        question)`, or `ask(clip, question)`."""
-        if isinstance(timestamps, str):
-            timestamps, question = None, timestamps
-        return self.reply(frames, timestamps, question).answer
-
-    def reply(self, frames: Any, timestamps: Any, question: str) -> Reply:
-        """The answer, and how it was made of windows."""
-        prompt, (chunks, seconds) = self.read([question]), self.run.opened(frames, timestamps)
-        if not seconds[-1]:
-            raise ContinuumError("the clip has a single frame, so it shows no motion")
-        reading = self.run.read(chunks, seconds, watch := self.run.watch(), first := _FirstEvent())
-        watch.finish()
-
-        def said(state: np.ndarray) -> str:
-            return self.answers(state[None], prompt, np.zeros(1, int))[0]
-
-        answer = said(first.window.features)
-        if seconds[-1] <= self.run.longest:
-            return Reply(answer)
-        # Only the language model knows what was asked, so its answer tells which rule applies.
-        if np.isfinite(time := seconds_in(answer) + first.window.times[0]):
-            return Reply(right_answer("bounce_time", time), "first", reading.windows)
-        answer = said(self._reference_at(reading.estimates[SPEED]))
-        if np.isfinite(seconds_in(answer)):
-            raise ContinuumError(
-                "the language model cannot tell whether this asks for the speed or for the first "
-                "bounce. Put the question in other words"
+            if isinstance(language, SeeingModel) and parts:
+                answer, _ = language.vision.answer(parts, question, view.max_tokens)
+                return Reply(answer, "the pictures alone")
+            known = ", ".join(asked_labels(self.run.run))
+            return Reply(CANNOT_TELL, f"nothing: the run measures only {known}")
+        found = Findings(self.run, frames, timestamps).on(topic, question)
+        if not found.words:
+            return Reply(CANNOT_TELL, f"nothing: it asks for {found.about}")
+        prompt = self.read([question], show_evenly(frames, timestamps, view) if sees else [])
+        (said,), right = self.state([found.words], prompt, np.zeros(1, int)), "".join(found.words)
+        if said != right:
+            warnings.warn(
+                f"the language model said {said!r}, so the run's own answer is given. "
+                "A graft with more --steps may say it right",
+                stacklevel=3,
             )
-        return Reply(answer, "mean", reading.windows)
-
-    def _reference_at(self, speed: float) -> np.ndarray:
-        """A state that the run reads as this speed. A clip that is slow and then fast has no
-        window at its mean, and the projector has never seen a mean of states."""
-        network = self.run.network
-        speeds = network.heads.estimate(network.head(mx.array(self.references)))[:, SPEED]
-        return self.references[np.abs(speeds - speed).argmin()]
+        return Reply(right, found.about, topic.label, found.rule, found.windows)
 
 
-def load_graft(folder: str | os.PathLike[str], model: str | LanguageModel | None = None) -> Graft:
-    """Open what `continuum-mlx graft` left. `model` is its language model, if that has moved."""
+def load_graft(
+    folder: str | os.PathLike[str],
+    model: str | LanguageModel | None = None,
+    sentence_model: str | None = None,
+) -> Graft:
+    """Open what `continuum-mlx graft` left. The two models need naming only if they have moved."""
     folder = Path(folder)
     config = read_config(folder)
     if not (folder / PROJECTOR).exists():
@@ -161,22 +110,21 @@ def load_graft(folder: str | os.PathLike[str], model: str | LanguageModel | None
     weights, _ = run_folder.read_arrays(folder / PROJECTOR)
     graft = assemble(folder, config, model)
     run_folder.restore(graft.projector, weights, folder / PROJECTOR)
+    if isinstance(graft, FindingsGraft):
+        encoder = SentenceEncoder(sentence_model or config.sentence_model)
+        graft.router = Router.load(folder / ROUTER, encoder)
     return graft
 
 
 def assemble(folder: Path, config: GraftConfig, model: str | LanguageModel | None) -> Graft:
-    """A folder's graft, with an untrained projector."""
+    """A folder's graft, with an untrained projector and no router."""
     run = load(folder / RUN)
-    assert isinstance(run, ClipModel)
-    language = model if isinstance(model, LanguageModel) else LanguageModel(model or config.model)
-    if language.fingerprint != config.model_fingerprint:
+    if not isinstance(model, LanguageModel):
+        model = open_language_model(model or config.model)
+    if model.fingerprint != config.model_fingerprint:
         raise ContinuumError(
-            f"{language.name} does not have the weights that {folder} was trained with, "
+            f"{model.name} does not have the weights that {folder} was trained with, "
             f"which came from {config.model}"
         )
     mx.random.seed(config.seed)
-    return Graft(config, run, language)
-
-
-CONFIG_FILE = ConfigFile("graft", CONFIG, GraftConfig)
-read_config, write_config = CONFIG_FILE.read, CONFIG_FILE.write
+    return (StateGraft if config.state_projector else FindingsGraft)(config, run, model)

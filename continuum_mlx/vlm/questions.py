@@ -1,120 +1,181 @@
-"""What a graft is asked about the ball, and what it should say."""
+"""Makes questions about a run from its labels' names, units and classes, and about other things."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from continuum_mlx.data import ball
+from continuum_mlx.data.labels import YES_OR_NO, Label
+from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.tables.units import conversion
+from continuum_mlx.runs.config import RunConfig
+from continuum_mlx.vlm import wordings as ways
+from continuum_mlx.vlm.topics import Topic, asked_labels, topics_of
 
-TOPICS = ("speed", "bounce_time")  # in the order of the ball's labels
-MAX_ANSWER_TOKENS = 8
+OTHER, VISIBLE = "other", "visible"
+IN_PASSING = 0.15  # the share of questions that also name an event
+WITH_A_TIME = 0.15  # the share of those that a timeline cannot answer
+ACTION_NAMES = {"action", "activity", "behaviour", "behavior", "state", "gesture", "label", "class"}
+_AROUND_AN_EVENT = r"\b(time|first|latency|onset|start|delay|to|of|until|at)\b"
 
-_SUBJECTS = ("it", "the ball", "the object", "this thing")
-_TRAINING = {
-    "speed": (
-        "How fast is {} moving?",
-        "How fast does {} go?",
-        "How quickly is {} travelling?",
-        "How slowly does {} move?",
-        "What speed does {} have?",
-        "At what speed is {} going?",
-        "What is the velocity of {}?",
-        "Is {} slow, medium, brisk or fast?",
-        "Is {} quick or slow?",
-        "Describe the speed of {}.",
-        "Tell me how fast {} is.",
-        "Give me the pace at which {} travels.",
-        "Rate the motion of {}.",
-        "Can you say how swiftly {} flies?",
-        "When {} moves, how fast is that?",
-        "How fast was {} before the first bounce?",
-        "Does {} move at a high speed?",
-        "I wonder what speed {} keeps.",
-    ),
-    "bounce_time": (
-        "When did {} first bounce?",
-        "When does {} hit a wall?",
-        "At what time did {} bounce first?",
-        "How long before {} bounces?",
-        "How many seconds until {} reaches a wall?",
-        "What is the time of the first bounce of {}?",
-        "How soon does {} touch the edge?",
-        "Did {} bounce early or late?",
-        "Tell me when {} first turns around.",
-        "Give me the moment at which {} collides.",
-        "Time the first impact of {}.",
-        "Can you say when {} rebounds?",
-        "As {} moves, when is the first bounce?",
-        "How much time passed before {} changed direction?",
-        "At which second is {} first at the wall?",
-        "I wonder when {} first bounced.",
-        "Describe the timing of the bounce of {}.",
-        "How long did {} travel before hitting the side?",
-    ),
-}
 
-WORDINGS: dict[str, dict[str, tuple[str, ...]]] = {
-    "train": {
-        topic: tuple(
-            styled
-            for i, template in enumerate(templates)
-            for j, subject in enumerate(_SUBJECTS)
-            # With and without capitals and end marks, as people type.
-            for text in [template.format(subject)]
-            for styled in [(text.lower(), text, text.lower()[:-1], text)[(i + j) % 4]]
+def in_words(name: str) -> str:
+    """`bounceTime` and `bounce_time` are both "bounce time"."""
+    return " ".join(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name).lower().split())
+
+
+def mentions(question: str, name: str) -> bool:
+    """Whether it has the name or a known synonym, in one of its regular forms."""
+    words = re.findall(r"\w+", question.lower())
+    stems = " ".join(_stem(re.sub(r"(?<=\w{3})(?:ed|e?s)$", "", word)) for word in words)
+    asked = f" {stems} | {' '.join(words)} "
+    return any(f" {_stem(word)} " in asked for word in _synonyms(in_words(name), set()))
+
+
+def make_questions(run: RunConfig, seed: int) -> dict[Topic, list[str]]:
+    """For each of the run's topics, and for many that it lacks."""
+    timeline = run.recipe.task == "timeline"
+    maker, labels, topics = _Maker(seed, timeline), asked_labels(run), topics_of(run)
+    kinds = {name: _kinds_of(label) for name, label in labels.items()}
+    names = {in_words(word) for x in labels.values() for word in (x.name, *x.classes)}
+    events = {Topic(t.label, of_class=t.of_class): in_words(t.event) for t in topics if t.of_class}
+    events |= {Topic(x.name): _event_in(x.name) for x in labels.values() if x.rule == "first"}
+
+    maker.mentioned = [word for event in events.values() for word in _synonyms(event, names)]
+
+    for label in labels.values():
+        own = [k for k in kinds[label.name] if sum(k in each for each in kinds.values()) == 1]
+        name, topic = in_words(label.name), Topic(label.name)
+        nouns = [name] * 3 + [noun for kind in own for noun in kind.nouns if noun not in names]
+        classes = list(map(in_words, label.classes))
+        slots = {"n": nouns, "u": [label.unit], "c": classes, "d": classes}
+        wordings = list(_wordings_of(label, list(labels.values()), timeline))
+        wordings += [wording for kind in own for wording in kind.wordings]
+        maker.add(topic, wordings, 8 * len(wordings), **slots)
+        maker.add(replace(topic, aspect=OTHER), ways.BEYOND_A_LABEL * 2, **slots)
+        if timeline:
+            timed = [f"{text.rstrip('?.')} {{t}}?" for text in wordings]
+            maker.add(topic, timed * 4 + list(ways.MOSTLY if classes else ()) * 4, **slots)
+    for subject, event in events.items():
+        maker.add_event(subject, _synonyms(event, names), 2 if subject.of_class else 4)
+
+    for kind in ways.KINDS:
+        if not any(kind in each for each in kinds.values()):
+            topic = Topic("", VISIBLE if kind.visible else "value", kind.nouns[0])
+            maker.add(topic, kind.wordings, 3 * len(kind.wordings))
+            maker.add(topic, ways.ANY_LABEL, 6, n=kind.nouns)
+    for name in sorted(set(ways.OTHER_NAMES) - names):
+        maker.add(Topic("", "value", name), ways.ANY_LABEL + ways.NUMBER, 5, n=[name])
+    known = {_stem(word) for each in (*names, *events.values()) for word in (each, *each.split())}
+    for words in ways.EVENTS:
+        if not known & set(map(_stem, words)):
+            maker.add_event(Topic("", of_class=words[0]), words, 0.4)
+    return maker.questions
+
+
+class _Maker:
+    def __init__(self, seed: int, timeline: bool) -> None:
+        self._timeline = timeline
+        self._rng, self.questions = np.random.default_rng(seed), dict[Topic, list[str]]()
+        self.mentioned: list[str] = []  # the run's events
+
+    def add(
+        self, topic: Topic, wordings: Sequence[str], count: float = 0, /, **slots: Sequence[str]
+    ) -> None:
+        """By default each wording once."""
+        chosen = np.resize(self._rng.permutation(wordings), round(count or len(wordings)))
+        texts = self.questions.setdefault(topic, [])
+        for text in chosen.tolist():
+            if "e" not in slots and "{t}" not in text and self._rng.random() < IN_PASSING:
+                text = self._in_passing(text)
+            elif self._timeline and not topic.label and self._rng.random() < WITH_A_TIME:
+                text = f"{text.rstrip('?.')} {{t}}?"
+            texts.append(self._filled(text, slots))
+
+    def _in_passing(self, wording: str) -> str:
+        rng = self._rng
+        own = self.mentioned and rng.random() < 0.7
+        word = rng.choice(self.mentioned if own else ways.EVENTS[rng.integers(len(ways.EVENTS))])
+        doing = next(form for form in _inflected(word) if form.split()[0].endswith("ing"))
+        if "{s}" in wording and rng.random() < 0.5:
+            return wording.replace(
+                "{s}", f"the {doing} {rng.choice(ways.SUBJECTS[-12:]).split()[-1]}"
+            )
+        phrase = rng.choice(ways.IN_PASSING).format(e=rng.choice([word, doing]))
+        return f"{wording.rstrip('?.')} {phrase}?"
+
+    def add_event(self, subject: Topic, words: Sequence[str], times: float) -> None:
+        forms = [form for word in words for form in _inflected(word)]
+        for aspect, wordings in (ways.BOUTS | {OTHER: ways.BEYOND_AN_EVENT}).items():
+            self.add(replace(subject, aspect=aspect), wordings, times * len(wordings), e=forms)
+
+    def _filled(self, wording: str, slots: dict[str, Sequence[str]]) -> str:
+        """With and without capitals, end marks and polite words, as people type."""
+        rng = self._rng
+        time = rng.choice(ways.TIMES).format(round(rng.uniform(0, 99), rng.integers(2) or None))
+        choices = {"s": ways.SUBJECTS, "t": [time]} | slots
+        text = re.sub(r"\{(\w)\}", lambda slot: str(rng.choice(choices[slot[1]])), wording)
+        bare = text.lower().rstrip("?.")
+        opened, ended = (
+            f"{rng.choice(ways.OPENINGS)} {bare}?",
+            f"{bare} {rng.choice(ways.ENDINGS)}?",
         )
-        for topic, templates in _TRAINING.items()
-    },
-    "validation": {
-        "speed": (
-            "What's its speed?",
-            "How rapid is the motion?",
-            "is the dot going fast",
-            "Estimate the pace of the ball.",
-            "Would you call the movement slow?",
-            "how speedy was the circle?",
-        ),
-        "bounce_time": (
-            "What's the bounce time?",
-            "How early is the first collision?",
-            "when was the dot at a wall",
-            "Estimate the moment of the first rebound.",
-            "How long is the wait for a bounce?",
-            "at what point did the circle hit the border?",
-        ),
-    },
-    "test": {
-        "speed": (
-            "What pace is the ball keeping?",
-            "How rapidly does the disc cross the box?",
-            "speed?",
-            "Classify how quick the movement is.",
-            "is this a fast ball or a slow one",
-            "In one word, what is its velocity?",
-            "I'd like to know how fast the spot travels.",
-            "Is it crawling or racing?",
-        ),
-        "bounce_time": (
-            "When was the first contact with a wall?",
-            "After how many seconds does the disc strike the side?",
-            "first bounce?",
-            "State the time of its earliest ricochet.",
-            "how long until it hits something",
-            "In seconds, when does it first reverse?",
-            "I'd like to know when the spot met the boundary.",
-            "How far into the clip is the first hit?",
-        ),
-    },
-}
+        return str(rng.choice([text, text, bare, opened, ended]))
 
 
-def right_answer(topic: str, value: float) -> str:
-    if topic == "speed":
-        return ball.SPEED_CLASSES[int(ball.speed_class(np.asarray(value)))]
-    return f"{value:.1f} seconds"
+def _wordings_of(label: Label, labels: list[Label], timeline: bool) -> Iterator[str]:
+    yield from ways.ANY_LABEL
+    if label.classes == YES_OR_NO:
+        yield from () if timeline else ways.YES_OR_NO
+    elif label.classes:
+        yield from ways.CLASSES
+        words = [in_words(word) for word in label.classes]
+        doing = sum("ing " in f"{word} " for word in words) > len(words) / 3
+        alone = timeline and sum(bool(other.classes) for other in labels) == 1
+        if doing or alone or ACTION_NAMES & set(in_words(label.name).split()):
+            yield from ways.ACTION
+    elif label.rule != "first":
+        yield from ways.TOTAL if label.rule == "total" and not label.unit else ways.NUMBER
+    if label.unit:
+        yield from ways.WITH_UNIT
+        if label.rule != "first" and sum(other.unit == label.unit for other in labels) == 1:
+            yield from ways.UNIT_ALONE
 
 
-def seconds_in(answer: str) -> float:
-    """NaN for an answer that is not a time."""
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) seconds?", answer)
-    return float(found[1]) if found else np.nan
+def _kinds_of(label: Label) -> list[ways.Kind]:
+    """The name decides before the unit does."""
+    name = f" {in_words(label.name)} "
+    named = [kind for kind in ways.KINDS if any(f" {noun} " in name for noun in kind.nouns)]
+    return named or [k for k in ways.KINDS if any(_converts(label.unit, u) for u in k.units)]
+
+
+def _converts(unit: str, other: str) -> bool:
+    with suppress(ContinuumError):
+        return bool(unit and conversion(unit, other))
+    return False
+
+
+def _event_in(name: str) -> str:
+    return " ".join(re.sub(_AROUND_AN_EVENT, " ", in_words(name)).split()) or in_words(name)
+
+
+def _synonyms(event: str, taken: set[str]) -> list[str]:
+    """The event's own name comes most often. None is the name of another label or class."""
+    others = {_stem(name) for name in taken} - {_stem(event)}
+    lines = [words for words in ways.EVENTS if _stem(event) in map(_stem, words)]
+    found = [word for words in lines for word in words if _stem(word) not in others]
+    return [event] * max(1, len(found) // 3) + found
+
+
+def _stem(phrase: str) -> str:
+    """Of its first word, so that "sitting down" is "sit down". It need not be English."""
+    word, space, rest = phrase.partition(" ")
+    return re.sub(r"(?<=\w\w)(?:([bdgmnpt])\1ing|ing|e)$", r"\1", word) + space + rest
+
+
+def _inflected(phrase: str) -> list[str]:
+    word, space, rest = phrase.partition(" ")
+    other = _stem(word) if word.endswith("ing") else word.removesuffix("e") + "ing"
+    return [phrase, phrase, other + space + rest]

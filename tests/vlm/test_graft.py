@@ -1,9 +1,7 @@
 """The graft, on a tiny random language model, and one real call to a small one."""
 
-import importlib
 import json
 import shutil
-import string
 from pathlib import Path
 
 import mlx.core as mx
@@ -11,48 +9,39 @@ import numpy as np
 import pytest
 from clips import write_video
 from mlx.utils import tree_flatten
+from tiny_models import write_language_model, write_sentence_model
 
 from continuum_mlx import ContinuumError, load
 from continuum_mlx.cli.main import main
-from continuum_mlx.data.ball_dataset import BallDataset
+from continuum_mlx.data import ball
 from continuum_mlx.nn import attention, ops
 from continuum_mlx.training import loop
 from continuum_mlx.training.distributed import ALONE
 from continuum_mlx.training.trainer import Trainer
-from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL, cpu, graft_training
-from continuum_mlx.vlm.graft import load_graft
+from continuum_mlx.vlm import DEFAULT_LANGUAGE_MODEL, cpu, graft_folder, graft_training
+from continuum_mlx.vlm.graft import CANNOT_TELL, load_graft
 from continuum_mlx.vlm.graft_training import GraftObjective, train_graft
 from continuum_mlx.vlm.language import LanguageModel
-from continuum_mlx.vlm.questions import TOPICS, WORDINGS, right_answer, seconds_in
+from continuum_mlx.vlm.questions import make_questions
+from examples import make_recordings
 
-llama = pytest.importorskip("mlx_lm.models.llama")
+pytest.importorskip("mlx_lm")
+# A model with random weights never says the finding.
+pytestmark = pytest.mark.filterwarnings("ignore:the language model said", "ignore:.*unlike the")
 
-TEMPLATE = "{% for m in messages %}Q:{{ m.content }}<end>{% endfor %}A:"
 
-
-def write_tiny_model(folder, seed):
-    """A Llama that reads one character a token."""
-    from tokenizers import Tokenizer, decoders, models
-    from transformers import PreTrainedTokenizerFast
-
-    vocabulary = {token: i for i, token in enumerate(["<end>", *string.printable])}
-    characters = Tokenizer(models.BPE(vocabulary, []))
-    characters.decoder = decoders.Fuse()
-    PreTrainedTokenizerFast(
-        tokenizer_object=characters, eos_token="<end>", chat_template=TEMPLATE
-    ).save_pretrained(folder)
-    config = {"model_type": "llama", "hidden_size": 32, "intermediate_size": 64}
-    config |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
-    config |= {"rms_norm_eps": 1e-5, "vocab_size": len(vocabulary), "tie_word_embeddings": False}
-    (folder / "config.json").write_text(json.dumps(config))
-    mx.random.seed(seed)
-    llama.Model(llama.ModelArgs(**config)).save_weights(str(folder / "model.safetensors"))
-    return folder
+@pytest.fixture(scope="module", autouse=True)
+def sentence_model(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        folder = write_sentence_model(tmp_path_factory.mktemp("sentences"))
+        patch.setattr(graft_training, "DEFAULT_SENTENCE_MODEL", folder)
+        patch.setattr(graft_training, "PROMPTS", 4)
+        yield
 
 
 @pytest.fixture(scope="module")
 def language(tmp_path_factory):
-    return LanguageModel(str(write_tiny_model(tmp_path_factory.mktemp("tiny"), 0)))
+    return LanguageModel(write_language_model(tmp_path_factory.mktemp("tiny"), 0))
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +86,7 @@ def test_a_batch_of_prompts_continues_as_each_does_in_mlx_lm(language):
 
 
 def loss_of(graft):
-    objective = GraftObjective(graft)
+    objective = GraftObjective(graft, make_questions(graft.run.run, 0))
     return float(objective.loss(objective.draw(np.random.default_rng(0), ALONE, False)))
 
 
@@ -107,9 +96,50 @@ def test_only_the_projector_learns(run, trained, language, tmp_path):
     stored = mx.load(f"{language.name}/model.safetensors")
     assert same({name: np.array(a) for name, a in stored.items()}, weights(language.model))
     assert same(weights(longer.run.network), weights(load(run).network))
-    before, after = weights(brief.projector), weights(longer.projector)
-    assert {k for k in before if np.array_equal(before[k], after[k])} == {"centre", "spread"}
-    np.testing.assert_array_equal(after["centre"], longer.references.mean(axis=0))
+
+
+def test_padding_does_not_change_a_row(trained, language):
+    graft = load_graft(trained, language)
+    findings, prompts = [("slow",), (*"1234.5", " seconds")], graft.read(["Why?", "How fast?"])
+    together = language.step(prompts, *graft.projector(findings))[0][0, -1]
+    alone = language.step(graft.read(["Why?"]), *graft.projector(findings[:1]))[0][0, -1]
+    np.testing.assert_allclose(together, alone, atol=1e-4)
+
+
+def test_a_class_name_is_never_a_control_token(language):
+    assert language.tokenizer.decode(tokens := language.encode("a<end>")) == "a<end>"
+    assert len(tokens) == 6 and not language.ends & set(tokens)
+
+
+def test_a_long_clip_gets_the_answer_of_predict(trained, language):
+    graft, times = load_graft(trained, language), np.arange(121) / 4
+    rng = np.random.default_rng(0)
+    frames = ball.draw_episodes(1, rng).render(times[None], rng)[0]
+    wanted = graft.run.predict(frames, times)
+    with pytest.warns(UserWarning, match="so the run's own answer is given"):
+        reply = graft.reply(iter(frames), times, "When is the first bounce?")
+    assert (reply.answer, reply.rule) == (f"{wanted['bounce_time']:.2f} seconds", "first")
+    speed = ball.SPEED_CLASSES[ball.speed_class(wanted["speed"])]
+    assert graft.ask(frames, times, "How fast is it moving?") == speed
+    assert graft.ask(frames, times, "How much does it weigh?") == CANNOT_TELL
+    assert graft.ask(frames, times, "What colour is it?") == CANNOT_TELL
+
+
+def test_a_timeline_from_a_manifest(language, cli, tmp_path):
+    make_recordings.main(tmp_path)
+    run, track = tmp_path / "run", tmp_path / "recordings" / "new.csv"
+    cli("train", "--data", tmp_path / "train.csv", "--out", run, "--steps", 3)
+    assert "What is the activity?" in cli("graft", run, "--model", language.name, "--steps", 1).out
+    bouts = json.loads(cli("predict", run, track, "--json").out)["bouts"]
+    (then,) = (bout["value"] for bout in bouts if bout["start"] < 31.03 < bout["end"])
+
+    def ask(question, *options, status=0):
+        return cli("ask", track, question, "--graft", f"{run}-graft", *options, status=status)
+
+    printed = ask("What is the activity at 31.03 s?")
+    assert printed.out == f"{then}\n" and "Answered from activity at 31.03 s" in printed.err
+    assert ask("What is the activity at 9000 s?").out == f"{CANNOT_TELL}\n"
+    assert "takes no --frames" in ask("What is it?", "--frames", 2, status=1).err
 
 
 def test_mlx_alone_in_bfloat16_has_the_same_loss(trained, language, monkeypatch):
@@ -120,12 +150,6 @@ def test_mlx_alone_in_bfloat16_has_the_same_loss(trained, language, monkeypatch)
     narrow = LanguageModel(language.name)
     narrow.model.set_dtype(mx.bfloat16)
     assert loss_of(load_graft(trained, narrow)) == pytest.approx(expected, rel=0.01)
-
-
-def test_states_are_what_the_head_reads(trained, language, run):
-    clips, _ = BallDataset().sample(3, np.random.default_rng(0))
-    network, states = load(run).network, load_graft(trained, language).states(clips)
-    np.testing.assert_allclose(network.head(mx.array(states)), network.outputs_of(clips), atol=1e-5)
 
 
 def interrupt_at_five(*arguments, **options):
@@ -170,7 +194,7 @@ def test_a_graft_stays_until_its_replacement_is_finished(run, language, trained,
 
 def test_a_kill_while_a_graft_is_replaced_loses_nothing(run, language, trained, tmp_path):
     train_graft(run, tmp_path, language, steps=1)
-    copy = graft_training._copy
+    copy = graft_folder.copy
 
     def killed(source, target, names):
         copy(source, target, names)
@@ -178,7 +202,7 @@ def test_a_kill_while_a_graft_is_replaced_loses_nothing(run, language, trained, 
             raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(graft_training, "_copy", killed)
+        patch.setattr(graft_folder, "copy", killed)
         train_graft(run, tmp_path, language, steps=6, overwrite=True)
     with pytest.raises(ContinuumError, match="--resume"):
         load_graft(tmp_path, language)
@@ -203,15 +227,18 @@ def test_nothing_is_overwritten_unasked(run, trained, cli):
 
 def test_another_language_model_is_refused(trained, tmp_path):
     with pytest.raises(ContinuumError, match="does not have the weights"):
-        load_graft(trained, str(write_tiny_model(tmp_path, 1)))
+        load_graft(trained, write_language_model(tmp_path, 1))
+    with pytest.raises(ContinuumError, match="does not have the weights"):
+        load_graft(trained, sentence_model=write_sentence_model(tmp_path / "other", 1))
 
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("graft.json", '{"format_version": 2}', "upgrade"),
+        ("graft.json", '{"format_version": 3}', "upgrade"),
         ("graft.json", "[", "damaged"),
         ("projector.safetensors", "", "damaged"),
+        ("router.safetensors", "", "damaged"),
     ],
 )
 def test_a_spoilt_folder(trained, language, tmp_path, name, text, message):
@@ -233,44 +260,13 @@ def test_a_text_model_is_not_asked_about_pictures(language, clip, cli):
     assert "only text" in cli("ask", clip, "Why?", "--model", language.name, status=1).err
 
 
-def test_wordings_are_held_out():
-    sets = [
-        {t.lower().strip("?.") for ts in split.values() for t in ts} for split in WORDINGS.values()
-    ]
-    assert len(set.union(*sets)) == sum(map(len, sets))
-    assert {"how fast is it moving", "when did it first bounce"} <= sets[0]
-
-
-def test_scoring():
-    assert [right_answer("speed", x) for x in (0.43, 0.44, 0.8, 0.82)] == [
-        "slow",
-        "medium",
-        "brisk",
-        "fast",
-    ]
-    assert seconds_in(right_answer("bounce_time", 1.26)) == 1.3
-    answers = {"speed": ["slow", "very fast"], "bounce_time": ["1.5 seconds", "fast"]}
-    scores = importlib.import_module("bench.graft_study").score(
-        answers, np.array([[0.3, 1], [0.9, 2]]), 1
-    )
-    assert scores == {
-        "speed_accuracy": 0.5,
-        "bounce_error": 0.75,
-        "not_a_speed": 1,
-        "not_a_time": 1,
-    }
-
-
 @pytest.mark.hub
-def test_a_real_language_model(run, tmp_path, monkeypatch):
+def test_a_real_language_model(run, tmp_path):
     language = LanguageModel(DEFAULT_LANGUAGE_MODEL)
     *prompt, last = language.prompt("What is the capital of France?")
     (said,) = language.generate(language.read([prompt]), language.embed(mx.array([[last]])), 10)
     assert "Paris" in said
 
     before = weights(language.model)
-    monkeypatch.setitem(WORDINGS, "train", {t: WORDINGS["train"][t][:1] for t in TOPICS})
-    graft = train_graft(run, tmp_path, language, steps=1)
+    train_graft(run, tmp_path, language, steps=1)
     assert same(before, weights(language.model))
-    clips, _ = BallDataset().sample(1, np.random.default_rng(0))
-    assert isinstance(graft.ask(clips.frames[0], clips.times[0], "how fast is it moving?"), str)

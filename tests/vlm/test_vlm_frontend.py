@@ -8,7 +8,9 @@ import pytest
 from clips import number_of, write_video
 
 from continuum_mlx import ContinuumError, read_clip
-from continuum_mlx.vlm.frontend import show
+from continuum_mlx.vlm import View
+from continuum_mlx.vlm.asking import ask
+from continuum_mlx.vlm.frontend import show_evenly
 from continuum_mlx.vlm.video import load_video
 
 ROOT = Path(__file__).parents[2]
@@ -38,28 +40,30 @@ def numbers(frames, **options):
 
 
 def test_frames_are_labelled_with_their_true_times(bursty):
-    parts = show(read_clip(bursty), 4, 768).parts
+    parts = show_evenly(read_clip(bursty), None, View(4))
     assert parts[::2] == [f"Frame at {second}.00 seconds:" for second in range(4)]
     assert [number_of(picture) for picture in parts[1::2]] == [0, 21, 23, 25]
 
 
 def test_a_held_frame_is_shown_once_and_small(bursty):
-    shown = show(read_clip(bursty), 13, 32)
-    assert shown.indices.tolist() == [0, *range(19, 26)]
-    assert shown.parts[2] == "Frame at 0.19 seconds:"
-    assert shown.parts[1].shape == (16, 32, 3)
+    parts = show_evenly(clip := read_clip(bursty), None, View(13, 32))
+    assert parts[::2] == [
+        f"Frame at {clip.timestamps[i]:.2f} seconds:" for i in (0, *range(19, 26))
+    ]
+    assert parts[1].shape == (16, 32, 3)
 
 
 def test_a_high_speed_clip_keeps_its_times_apart(bursty):
     assert (
-        show(read_clip(bursty, fps=50_000, replace_clock=True), 6, 64).parts[2]
+        show_evenly(read_clip(bursty, fps=50_000, replace_clock=True), None, View(6))[2]
         == "Frame at 0.00010 seconds:"
     )
 
 
 def test_one_overlay(tmp_path):
     np.save(tmp_path / "dot.npy", 255 * np.eye(5, dtype=np.uint8)[:, None].repeat(4, axis=1))
-    picture, caption = show(read_clip(tmp_path / "dot.npy", fps=2), 3, 64, as_overlay=True).parts
+    clip = read_clip(tmp_path / "dot.npy", fps=2)
+    picture, caption = show_evenly(clip, None, View(3, overlay=True))
     assert picture[0, :, 0].tolist() == [255, 0, 255, 0, 255]
     assert "0.00, 1.00, 2.00 seconds" in caption
 
@@ -157,4 +161,4 @@ def test_the_study_asks_once_about_each_picture_and_resumes(bench, tmp_path):
 def test_a_track_is_refused(tmp_path):
     (tmp_path / "track.csv").write_text("time,x\n0,1\n0.1,2\n")
     with pytest.raises(ContinuumError, match="needs pictures"):
-        show(read_clip(tmp_path / "track.csv"), 2, 64)
+        ask(read_clip(tmp_path / "track.csv"), "Why?")

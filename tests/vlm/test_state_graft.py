@@ -1,4 +1,4 @@
-"""A graft on clips longer than the training clips.
+"""A graft of format 1 on clips longer than the training clips.
 
 The run and the language model are stand-ins with known answers: a frame's brightness is the speed,
 a white corner is a bounce, and the words are those of the state's own numbers.
@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 from continuum_mlx import ContinuumError, UnfamiliarInput, read_clip
+from continuum_mlx.data import ball
 from continuum_mlx.inference.familiarity import learn_familiar
 from continuum_mlx.nn.network import Network
 from continuum_mlx.vlm import graft as module
-from continuum_mlx.vlm.questions import right_answer
 
 pytest.importorskip("mlx_lm")
 
@@ -33,15 +33,16 @@ def graft(monkeypatch):
         bounces = np.where(frames[:, :, 0, 0] > 0.99, batch.times, 4).min(axis=1)
         return mx.array(np.stack([np.median(frames, axis=(1, 2, 3)), bounces], axis=1))
 
-    def answers(states, question, _):
-        topic = int("when" in question[0])
-        return [right_answer(("speed", "bounce_time")[topic], states[0, topic])]
+    def say(states, question, *_):
+        speed, bounce = states[0]
+        word = ball.SPEED_CLASSES[ball.speed_class(speed)]
+        return [f"{bounce:.1f} seconds" if "when" in question[0] else word]
 
     monkeypatch.setattr(Network, "features_of", features_of)
     centre, spread = mx.array(scales.label_centre), mx.array(scales.label_spread)
     opened.run.network.head = lambda features: (features - centre) / spread
     opened.references = np.stack([np.linspace(0.25, 1, 76), np.ones(76)], axis=1)
-    opened.read, opened.answers = list, answers
+    opened.read, opened.say = list, say
     monkeypatch.setattr(module, "load_graft", lambda *_: opened)
     return opened
 
@@ -60,7 +61,8 @@ def film(seconds, speed, bounces):
 
 def test_the_speed_is_the_mean_though_no_window_has_it(graft):
     clip = film(40, lambda t: 0.3 if t < 16 else 0.95, [1])
-    assert graft.reply(*clip, "how fast?") == ("brisk", "mean", 10)
+    reply = graft.reply(*clip, "how fast?")
+    assert (reply.answer, reply.rule, reply.windows) == ("brisk", "mean", 10)
 
 
 @pytest.mark.parametrize("first", [0.5, 3.5, 4, 7.5, 21.5, 29])
@@ -70,12 +72,13 @@ def test_the_time_is_the_first_bounce_since_the_start(graft, first):
 
 
 def test_a_short_clip_is_read_whole(graft):
-    assert graft.reply(*film(4, lambda _: 0.9, [1]), "how fast?") == ("fast", None, 1)
+    reply = graft.reply(*film(4, lambda _: 0.9, [1]), "how fast?")
+    assert (reply.answer, reply.rule, reply.windows) == ("fast", None, 1)
 
 
 def test_a_question_that_is_read_in_two_ways_is_refused(graft):
     said = iter(["slow", "1.0 seconds"])
-    graft.answers = lambda *_: [next(said)]
+    graft.say = lambda *_: [next(said)]
     with pytest.raises(ContinuumError, match="other words"):
         graft.ask(*film(9, lambda _: 0.5, [1]), "speed?")
 
