@@ -198,6 +198,13 @@ def answer(method: str, run: str, path: str) -> dict[str, float]:
     return _one_call(getattr(_loaded(run), method), _recording(path))
 
 
+def ask(graft: str, path: str) -> dict[str, float]:
+    from continuum_mlx.vlm.graft import load_graft
+
+    asked = partial(load_graft(graft).ask, question="What is the action?")
+    return _one_call(asked, _recording(path))
+
+
 def two_way_gru(path: str) -> dict[str, float]:
     """The peer of docs/REAL_DATA.md, from uneven frames to each one's class."""
     import torch

@@ -43,12 +43,13 @@ STEPS, STEP_SECONDS = 100, 0.75
 ARMS_WITH_PEERS = ("invariant", "continuum", "transformer")  # the rest compute as `continuum` does
 STREAM_ARMS = ("invariant", "continuum", "resampled")  # one of each clock
 LONG_STREAM = (1000, 1_000_000)
-# The options of `train` for each run. Time does not depend on the weights, so they barely train.
-RUNS = {f"{arm}_run": f"--arm {arm}" for arm in STREAM_ARMS} | {
-    "timeline_run": "--data {bouts:60}",
-    "clip_run": "--data {clips:60} --task clip",
-    "pose_run": "--data {coded_poses:10}",
-    "video_run": "--data {video_clips:10} --encoder both",
+# The command that makes each. Time does not depend on the weights, so they barely train.
+RUNS = {f"{arm}_run": f"train --arm {arm}" for arm in STREAM_ARMS} | {
+    "timeline_run": "train --data {bouts:60}",
+    "clip_run": "train --data {clips:60} --task clip",
+    "pose_run": "train --data {coded_poses:10}",
+    "video_run": "train --data {video_clips:10} --encoder both",
+    "graft": "graft {timeline_run}",
 }
 
 
@@ -96,7 +97,7 @@ def made(folder: Path, kind: str, size: int) -> str:
 
 def trained(folder: Path, name: str) -> str:
     if not (run := folder / name).exists():
-        cold(*COMMAND, "train", *filled(RUNS[name], folder), "--steps", 2, "--out", run)
+        cold(*COMMAND, *filled(RUNS[name], folder), "--steps", 2, "--out", run)
     return str(run)
 
 
@@ -195,6 +196,10 @@ def predict(template: str) -> Contender:
     return command(f"predict {template}")
 
 
+def ask(template: str) -> Contender:
+    return command(f"ask {template} --max-tokens 8")
+
+
 def answer(method: str, run: str = "{timeline_run}") -> Contender:
     return call("answer", method, run, "{log}")
 
@@ -250,6 +255,16 @@ LIVE = {
     "push poses": Row(FRAMES, follow("{pose_run}", None, "{deeplabcut_csv:10}"), 1),
     "push window": Row(FRAMES, follow("{clip_run}", 4, "{log:6}"), 1),
 }
+ASKING = {
+    # It leaves the graft that the next two rows ask.
+    "graft": slow(
+        ONE, command("graft {timeline_run} --steps 2 --out {scratch}/graft --overwrite"), 60
+    ),
+    "graft.ask": slow(LOG, call("ask", "{graft}", "{log}"), 3),
+    "ask --graft": slow(LOG, command("ask {log} 'What is the action?' --graft {graft}"), 10),
+    "ask --run timeline": slow(LOG, ask("{log} 'What happens?' --run {timeline_run}"), 20),
+    "ask --run video": slow(VIDEO, ask("{video} 'How fast?' --run {video_run} --frames 2"), 20),
+}
 FILES = {
     "inspect": Row(VIDEO, command("inspect {video}"), peers=DECODING),
     "sample": Row(VIDEO, command("sample {video} --frames 8 --out {scratch}/out"), peers=DECODING),
@@ -277,6 +292,7 @@ GROUPS = {
     "training": TRAINING,
     "answers": ANSWERS,
     "live": LIVE,
+    "asking": ASKING,
     "files": FILES,
     "layers": LAYERS,
 }
