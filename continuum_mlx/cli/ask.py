@@ -66,9 +66,11 @@ def _ask_vlm(clip: "Clip", view: View, args: argparse.Namespace) -> dict[str, An
     times = ", ".join(f"{time:.3f}" for time in reply.times)
     shown = [f"the frames at {times} s"] * bool(times) + ["the run's findings"] * bool(trained)
     print(f"{reply.model} was shown {' and '.join(shown)}", file=sys.stderr)
+    if reply.gist:
+        print("The run found:", *reply.gist, file=sys.stderr)
     if not reply.whole:
         print("note: the answer is cut short by --max-tokens", file=sys.stderr)
-    hidden = {"whole"} if trained else {"whole", "findings"}
+    hidden = {"whole", "gist"} if trained else {"whole", "gist", "findings"}
     return {name: value for name, value in reply._asdict().items() if name not in hidden}
 
 

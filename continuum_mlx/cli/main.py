@@ -49,7 +49,8 @@ def _interrupt_again(ignored: Any) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
-        prog="continuum-mlx", description="Video models that run on real elapsed seconds."
+        prog="continuum-mlx",
+        description="Finds what happens, and when, in video, pose tracks and sensor logs.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():

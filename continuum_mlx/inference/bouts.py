@@ -29,17 +29,20 @@ def summarise(line: Timeline, labels: Sequence[Label]) -> dict[str, Any]:
     return found
 
 
-def events(line: Timeline, run: RunConfig) -> list[tuple[str, Bout]]:
-    """The bouts in which something happens, each under a name that stands alone."""
+def event_names(run: RunConfig) -> dict[tuple[str, str], str]:
+    """For each label and class in which something happens, a name that stands alone."""
     labels, idle = run.model.labels, (run.recipe.between or "").casefold()
-    flags = {label.name for label in labels if label.classes == YES_OR_NO}
-    uses = Counter(word for label in labels for word in label.classes)
-    named = []
-    for bout in line.bouts:
-        if bout.label in flags:
-            name = bout.label if bout.value == "yes" else ""
-        else:
-            name = bout.value if uses[bout.value] == 1 else f"{bout.label} {bout.value}"
-        if name and bout.value.casefold() != idle:
-            named.append((name, bout))
-    return named
+    uses, names = Counter(word for label in labels for word in label.classes), {}
+    for label in labels:
+        if label.classes == YES_OR_NO:
+            names[label.name, "yes"] = label.name
+            continue
+        for word in label.classes:
+            if word.casefold() != idle:
+                names[label.name, word] = word if uses[word] == 1 else f"{label.name} {word}"
+    return names
+
+
+def events(line: Timeline, run: RunConfig) -> list[tuple[str, Bout]]:
+    names = event_names(run)
+    return [(name, bout) for bout in line.bouts if (name := names.get((bout.label, bout.value)))]

@@ -19,6 +19,7 @@ class Answer(NamedTuple):
     indices: list[int]  # of the frames that were shown
     times: list[float]
     findings: dict[str, Any] | None
+    gist: list[str]  # those findings that the question names, in sentences
     whole: bool  # False where `max_tokens` cut it short
 
 
@@ -46,5 +47,5 @@ def ask(
     if evidence:
         parts.append(evidence.text(control_tokens(model.tokenizer)))
     answer, whole = model.answer(parts, question, view.max_tokens)
-    findings = evidence.findings if evidence else None
-    return Answer(answer, model.name, indices.tolist(), times.tolist(), findings, whole)
+    findings, gist = (evidence.findings, evidence.gist) if evidence else (None, [])
+    return Answer(answer, model.name, indices.tolist(), times.tolist(), findings, gist, whole)

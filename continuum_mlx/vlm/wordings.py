@@ -24,8 +24,8 @@ ENDINGS = _each("""please | in this clip | here | in this session | roughly | if
 IN_PASSING = _each(
     "before the first {e} | while {e} | between one {e} and the next | during the {e}"
 )
-TIMES = _each("""at {} s | at {} seconds | {} seconds in | at t={}s | around second {} | after {} sec
-    | at the {} second mark | at time {} | {}s into the recording""")
+TIMES = _each("""at {} s | at {} seconds | {} seconds in | at t={}s | around second {}
+    | after {} sec | at the {} second mark | at time {} | {}s into the recording""")
 
 ANY_LABEL = _each("""{n} | {n}? | What is the {n}? | What's the {n} in this clip? | Give me the {n}.
     | Report the {n} of {s}. | Estimate the {n}. | What was the {n} like? | Describe the {n}.
