@@ -176,9 +176,11 @@ def bout_frames() -> str:
         + f", though even frames hit more of {', '.join(f'`{w}`' for w in worse)}"
         * bool(worse)
         + f". Joined end to end, the {report['recordings']} recordings last "
-        f"{joined['seconds'] / 60:.0f} minutes. Asked about one class, {joined['frames']} frames hit "
+        f"{joined['seconds'] / 60:.0f} minutes. Asked about one class, "
+        f"{joined['frames']} frames hit "
         f"a true bout of it for {seen['bouts']} of {len(counts)} classes, and even frames for "
-        f"{seen['even']}. B2, every class, is {verdict(not unseen)}{f', on {unseen}' * bool(unseen)}."
+        f"{seen['even']}. "
+        f"B2, every class, is {verdict(not unseen)}{f', on {unseen}' * bool(unseen)}."
     )
 
 

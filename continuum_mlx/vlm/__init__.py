@@ -7,7 +7,7 @@ DEFAULT_VLM = "mlx-community/Qwen3-VL-4B-Instruct-4bit"
 DEFAULT_VLM_ON_LINUX_CPU = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 # A graft answers in a few words, and its training runs back through every layer.
 DEFAULT_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEFAULT_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L12-v2"
 GRAFT_STEPS = 80
 
 

@@ -50,7 +50,12 @@ def make_questions(run: RunConfig, seed: int) -> dict[Topic, list[str]]:
         name, topic = in_words(label.name), Topic(label.name)
         nouns = [name] * 3 + [noun for kind in own for noun in kind.nouns if noun not in names]
         classes = list(map(in_words, label.classes))
-        slots = {"n": nouns, "u": [label.unit], "c": classes, "d": classes}
+        slots: dict[str, Sequence[str]] = {
+            "n": nouns,
+            "u": [label.unit],
+            "c": classes,
+            "d": classes,
+        }
         wordings = list(_wordings_of(label, list(labels.values()), timeline))
         wordings += [wording for kind in own for wording in kind.wordings]
         maker.add(topic, wordings, 8 * len(wordings), **slots)
@@ -58,20 +63,25 @@ def make_questions(run: RunConfig, seed: int) -> dict[Topic, list[str]]:
         if timeline:
             timed = [f"{text.rstrip('?.')} {{t}}?" for text in wordings]
             maker.add(topic, timed * 4 + list(ways.MOSTLY if classes else ()) * 4, **slots)
+    others = [k for k in ways.KINDS if not any(k in each for each in kinds.values())]
+    lacked = sorted(set(ways.OTHER_NAMES) - names)
+    nouns = lacked + 3 * [k.nouns[0] for k in others if k.nouns[0] not in ("duration", "date")]
     for subject, event in events.items():
-        maker.add_event(subject, _synonyms(event, names), 2 if subject.of_class else 4)
+        forms = _forms(_synonyms(event, names))
+        maker.add_event(subject, forms, times := 2 if subject.of_class else 5)
+        slots = {"e": forms, "o": nouns, "p": ways.THINGS, "a": ways.STATES}
+        maker.add(replace(subject, aspect=OTHER), ways.OF_AN_EVENT * times, **slots)
 
-    for kind in ways.KINDS:
-        if not any(kind in each for each in kinds.values()):
-            topic = Topic("", VISIBLE if kind.visible else "value", kind.nouns[0])
-            maker.add(topic, kind.wordings, 3 * len(kind.wordings))
-            maker.add(topic, ways.ANY_LABEL, 6, n=kind.nouns)
-    for name in sorted(set(ways.OTHER_NAMES) - names):
+    for kind in others:
+        topic = Topic("", VISIBLE if kind.visible else "value", kind.nouns[0])
+        maker.add(topic, kind.wordings, 4 * len(kind.wordings))
+        maker.add(topic, ways.ANY_LABEL, 6, n=kind.nouns)
+    for name in lacked:
         maker.add(Topic("", "value", name), ways.ANY_LABEL + ways.NUMBER, 5, n=[name])
     known = {_stem(word) for each in (*names, *events.values()) for word in (each, *each.split())}
     for words in ways.EVENTS:
         if not known & set(map(_stem, words)):
-            maker.add_event(Topic("", of_class=words[0]), words, 0.4)
+            maker.add_event(Topic("", of_class=words[0]), _forms(words), 0.4)
     return maker.questions
 
 
@@ -106,16 +116,14 @@ class _Maker:
         phrase = rng.choice(ways.IN_PASSING).format(e=rng.choice([word, doing]))
         return f"{wording.rstrip('?.')} {phrase}?"
 
-    def add_event(self, subject: Topic, words: Sequence[str], times: float) -> None:
-        forms = [form for word in words for form in _inflected(word)]
+    def add_event(self, subject: Topic, forms: Sequence[str], times: float) -> None:
         for aspect, wordings in (ways.BOUTS | {OTHER: ways.BEYOND_AN_EVENT}).items():
             self.add(replace(subject, aspect=aspect), wordings, times * len(wordings), e=forms)
 
     def _filled(self, wording: str, slots: dict[str, Sequence[str]]) -> str:
         """With and without capitals, end marks and polite words, as people type."""
         rng = self._rng
-        time = rng.choice(ways.TIMES).format(round(rng.uniform(0, 99), rng.integers(2) or None))
-        choices = {"s": ways.SUBJECTS, "t": [time]} | slots
+        choices = {"s": ways.SUBJECTS, "t": ways.TIMES} | slots
         text = re.sub(r"\{(\w)\}", lambda slot: str(rng.choice(choices[slot[1]])), wording)
         bare = text.lower().rstrip("?.")
         opened, ended = (
@@ -173,6 +181,10 @@ def _stem(phrase: str) -> str:
     """Of its first word, so that "sitting down" is "sit down". It need not be English."""
     word, space, rest = phrase.partition(" ")
     return re.sub(r"(?<=\w\w)(?:([bdgmnpt])\1ing|ing|e)$", r"\1", word) + space + rest
+
+
+def _forms(words: Sequence[str]) -> list[str]:
+    return [form for word in words for form in _inflected(word)]
 
 
 def _inflected(phrase: str) -> list[str]:

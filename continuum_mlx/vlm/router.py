@@ -20,15 +20,16 @@ from continuum_mlx.runs import folder as run_folder
 from continuum_mlx.runs.config import RunConfig
 from continuum_mlx.vlm import cpu
 from continuum_mlx.vlm.extra import fingerprint, library, loading, recorded_name
-from continuum_mlx.vlm.questions import OTHER, VISIBLE
-from continuum_mlx.vlm.topics import BOUT_ASPECTS, Topic, topics_of
-from continuum_mlx.vlm.wordings import BEYOND_WORDS
+from continuum_mlx.vlm.questions import OTHER, VISIBLE, in_words
+from continuum_mlx.vlm.topics import BOUT_ASPECTS, Topic
+from continuum_mlx.vlm.wordings import ANY_NUMBER, BEYOND_WORDS
 
 QUESTIONS_AT_ONCE, MOST_TOKENS = 64, 256
 SHARPNESS, PENALTY = 1.5, 0.05
 LEAST_SCORE = 0.2  # below it, a question is like none of those that were made
-SURELY_BEYOND, MAYBE_BEYOND = 0.7, 0.2  # the second needs one of `BEYOND_WORDS` too
+SURELY_BEYOND, MAYBE_BEYOND = 0.65, 0.2  # the second needs one of `BEYOND_WORDS` too
 SPELT_ALIKE = 0.8
+_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*(?!\d|nd|rd|st|th)")
 _WORD = re.compile(r"[a-z]{4,}")
 
 
@@ -102,23 +103,26 @@ class Router:
 
     def route(self, questions: Sequence[str], run: RunConfig) -> list[Topic]:
         """A topic without a label is not the run's. Its aspect may then be `VISIBLE`."""
+        names = " ".join(map(in_words, (x for y in run.model.labels for x in (y.name, *y.classes))))
+        own = set(_NUMBER.findall(names))
         texts = [_WORD.sub(self._respelt, question.lower()) for question in questions]
+        texts = [_NUMBER.sub(lambda n: n[0] if n[0] in own else ANY_NUMBER, t) for t in texts]
         scores = _kernel(self.encoder(texts), self.vectors) @ self.weights
-        return [self._topic(*each, run) for each in zip(texts, scores, strict=True)]
+        return [self._topic(*each, run, names) for each in zip(texts, scores, strict=True)]
 
     def _respelt(self, found: re.Match[str]) -> str:
         if self.encoder.knows(word := found[0]):
             return word
         near = [w for w in self.words if w[0] == word[0] and abs(len(w) - len(word)) < 2]
-        return next(iter(difflib.get_close_matches(word, near, 1, SPELT_ALIKE)), word)
+        swapped = [w for w in near if sorted(w) == sorted(word)]
+        return [*swapped, *difflib.get_close_matches(word, near, 1, SPELT_ALIKE), word][0]
 
-    def _topic(self, text: str, scores: np.ndarray, run: RunConfig) -> Topic:
+    def _topic(self, text: str, scores: np.ndarray, run: RunConfig, names: str) -> Topic:
         best = int(scores[: len(self.subjects)].argmax())
         subject, nothing = self.subjects[best], Topic("", OTHER)
         aspects = dict(zip(self.aspects, scores[len(self.subjects) :].tolist(), strict=True))
         if not subject.label:
             return Topic("", VISIBLE) if subject.aspect == VISIBLE else nothing
-        names = " ".join(f"{topic.label} {topic.of_class}" for topic in topics_of(run)).lower()
         hinted = any(found[0] not in names for found in BEYOND_WORDS.finditer(text))
         if scores[best] < LEAST_SCORE or aspects[OTHER] > (
             MAYBE_BEYOND if hinted else SURELY_BEYOND

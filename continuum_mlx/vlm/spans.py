@@ -60,7 +60,7 @@ def span_in(question: str, length: float, of_bouts: bool) -> Span | None:
         places = (share for words, share in _PLACES.items() if re.search(words, text))
         return next((Span(start * length, end * length) for start, end in places), None)
     (time,), word = times, " ".join(text[: found[0].start()].split()[-2:])
-    if re.search(r"\b(first|before|until|till|up to|within)( the)?$", word):
+    if re.search(r"\b(first|before|until|till|within)( the)?$", word):
         return Span(0, time)
     if re.search(r"\b(last|final)$", word):
         return Span(max(0, length - time), length)

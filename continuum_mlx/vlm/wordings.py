@@ -24,8 +24,9 @@ ENDINGS = _each("""please | in this clip | here | in this session | roughly | if
 IN_PASSING = _each(
     "before the first {e} | while {e} | between one {e} and the next | during the {e}"
 )
-TIMES = _each("""at {} s | at {} seconds | {} seconds in | at t={}s | around second {}
-    | after {} sec | at the {} second mark | at time {} | {}s into the recording""")
+ANY_NUMBER = "12"  # stands for every number in a question, so that its size cannot sway the router
+TIMES = _each("""at 12 s | at 12 seconds | 12 seconds in | at t=12s | around second 12 | at time 12
+    | after 12 sec | at the 12 second mark | 12s into the recording | from 12 to 12 s""")
 
 ANY_LABEL = _each("""{n} | {n}? | What is the {n}? | What's the {n} in this clip? | Give me the {n}.
     | Report the {n} of {s}. | Estimate the {n}. | What was the {n} like? | Describe the {n}.
@@ -53,9 +54,10 @@ FIRST = _each("""When did {s} first {e}? | When does {s} {e}? | When is the firs
     | How many seconds until the first {e}? | How soon does {s} {e}? | When does the {e} begin?
     | Give me the moment of the earliest {e}. | At which second does {s} {e} for the first time?
     | How much time passed before the {e}? | What is the timestamp of the initial {e}?
-    | Was the first {e} early or late? | At what point does {e} first occur? | {e} onset
+    | Was the first {e} early or late? | At what point does {e} first occur? | {e} onset | How long was it until {s} began to {e}?
+    | How long does {s} go on before the first {e}?
     | How far into the clip is the first {e}? | Find the instant when {s} begins to {e}.
-    | Does the first {e} come before 3 seconds? | Where on the timeline is the first {e}?""")
+    | Does the first {e} come before 12 seconds? | Where on the timeline is the first {e}?""")
 BOUTS = {
     "first": FIRST,
     "total": _each("""How long does {s} {e} in all? | How much time is spent {e}? | total {e} time
@@ -85,6 +87,17 @@ BEYOND_AN_EVENT = _each("""When is the last {e}? | When did {s} {e} for the seco
     | Which side is the first {e} on? | Where exactly is the first {e}? | {e} rate per second
     | What is the average gap between each {e}? | How much is lost with each {e}?
     | How far did {s} {e} in all? | What does {s} {e} with?""")
+# {o} is something that the run does not measure.
+OF_AN_EVENT = _each("""What is the {o} of the first {e}? | {e} {o} | What was the {e} {o}?
+    | How much {o} is there in the first {e}? | What {o} did {s} have while {e}? | {o} of the {e}
+    | How many {p} did {s} {e}? | What kind of {p} did {s} {e} on? | How far did {s} {e} in metres?
+    | Was {s} {a} while {e}? | How many {p} are there for the {e}?""")
+THINGS = _each(
+    "steps | stairs | metres | miles | people | shoes | floors | calories | seats | walls"
+)
+STATES = _each(
+    "in pain | alone | tired | carrying something | wearing a coat | happy | dizzy | ill"
+)
 BEYOND_WORDS = re.compile(
     r"\b(why|who|yesterday|tomorrow|will|next|third|latest|most recent"
     r"|(?<!it )last(?! ?[\d?]|$)"
@@ -96,8 +109,8 @@ BEYOND_WORDS = re.compile(
 EVENTS = tuple(
     map(
         _each,
-        """bounce | collision | impact | hit | rebound | contact | hit the wall | touch the edge \
-            | reverse
+        """bounce | collision | impact | hit | strike | bump | rebound | contact \
+            | hit the wall | touch the edge | reverse
         fall | fell | fall over | collapse | tumble | trip
         walk | stroll | walk around
         run | jog | sprint | ran
@@ -158,7 +171,7 @@ KINDS = (
         | Rate the motion of {s}. | How swiftly does {s} fly? | Does {s} move at a high speed?
         | How much ground does {s} cover each second? | Is {s} going fast? | how fast
         | At what rate does {s} move along? | Is the movement sluggish or rapid?
-        | Does {s} creep or hurry? | How quick is {s}?
+        | Does {s} creep or hurry? | Is {s} drifting or darting? | How quick is {s}?
         | What distance does {s} cover per second?""",
         "m/s",
         "px/s",
@@ -233,7 +246,9 @@ KINDS = (
         | How much does {s} cost? | Is it safe? | What should I do?
         | What is the capital of Peru? | Tell me a joke. | hello | What is 2 plus 2?
         | Which company made it? | Has the file been altered? | What does {s} do for work?
-        | Where does {s} live? | What is going on outside the view? | Does {s} have children?""",
+        | Where does {s} live? | What is going on outside the view? | Does {s} have children?
+        | Was {s} holding anything? | Was {s} paid? | How many people were involved?
+        | What started all this? | Did {s} agree to it? | Was anyone else there?""",
     ),
     _kind(
         "colour | color",
