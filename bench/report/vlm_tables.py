@@ -21,8 +21,8 @@ def _frontend(report: Any) -> str:
     if not met["F1"]:
         return (
             f"**{report['model']} is at chance on this task** (accuracy "
-            f"{overall['accuracy']['uniform time']:.3f}, p = {report['p_above_chance']:.3f}), so it "
-            "misses F1, and its other results say nothing about the choice of frames."
+            f"{overall['accuracy']['uniform time']:.3f}, p = {report['p_above_chance']:.3f}), "
+            "so it misses F1, and its other results say nothing about the choice of frames."
         )
     conditions = list(overall["accuracy"])
     measures = [

@@ -86,7 +86,7 @@ def _ask_graft(clip: "Clip", view: View, args: argparse.Namespace) -> dict[str, 
         )
     reply = graft.reply(clip, None, args.question, view)
     print(f"Answered from {reply.source}", file=sys.stderr)
-    found = {"answer": reply.answer, "model": graft.language.name, "label": reply.topic}
+    found = {"answer": reply.answer, "model": graft.language.name, "label": reply.label}
     if reply.rule is None:
         return found
     print(

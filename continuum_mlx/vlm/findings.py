@@ -1,7 +1,8 @@
 """A run's answer on a topic, in the few words that a graft can say."""
 
 import math
-from collections import Counter
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,18 +71,22 @@ class Findings:
             return self._of_timeline(self._found, topic, question)
         entry, label = self._found[topic.label], self._labels[topic.label]
         words = (entry["value"],) if label.classes else _value(self._run, label, entry["value"])
-        return Finding(
-            words, f"{topic}, for the whole clip", entry.get("rule"), entry.get("windows", 1)
-        )
+        when = "at the end of the clip" if label.rule == "latest" else "for the whole clip"
+        return Finding(words, f"{topic}, {when}", entry.get("rule"), entry.get("windows", 1))
+
+    def _without_names(self, question: str) -> str:
+        """A class such as "zone 2" or "3" is no time, unless it is used as one."""
+        for label in self._labels.values():
+            for name in filter(re.compile(r"\d").search, (label.name, *label.classes)):
+                timed = r"(?![\w:]|\.\d|[ -]?(s|sec\w*|ms|min\w*|h|hours?)\b)"
+                alone = rf"(?<![\w.:=])(?<!\bat ){re.escape(name)}{timed}"
+                question = re.sub(alone, " ", question, flags=re.IGNORECASE)
+        return question
 
     def _of_timeline(self, line: Timeline, topic: Topic, question: str) -> Finding:
         origin = line.times[0] if self._from_first_frame else 0
         length = float(line.times[-1] - origin)
-        for label in self._labels.values():  # a name such as "zone 2" holds no time
-            for name in (label.name, *label.classes):
-                if any(map(str.isdigit, name)) and not name.replace(".", "").isdigit():
-                    question = question.lower().replace(name.lower(), " ")
-        span = span_in(question, length, bool(topic.of_class))
+        span = span_in(self._without_names(question), length, bool(topic.of_class))
         if span and span.start == span.end and topic.of_class:  # "Is it walking at 5 s?"
             topic = Topic(self._labels[topic.label].overlaps_in or topic.label)
         about = f"{topic} {span}" if span else f"{topic}, over the whole recording"
@@ -100,18 +105,18 @@ class Findings:
             if topic.aspect == "total":
                 return Finding(_seconds(self._run, sum(map(seconds, own))), about)
             return Finding(_seconds(self._run, own[0].start - origin) if own else (NEVER,), about)
-        shares: Counter[str] = Counter()
+        shares = defaultdict[str, float](float)
         if topic.label not in self._labels:
             for bout in bouts:
                 if self._labels[bout.label].overlaps_in == topic.label and bout.value == "yes":
-                    shares[bout.label] += seconds(bout)  # type: ignore[assignment]
-            most = None if start == end else 1
-            return Finding(_listed([name for name, _ in shares.most_common(most)]), about)
+                    shares[bout.label] += seconds(bout)
+            longest = sorted(shares, key=shares.__getitem__, reverse=True)
+            return Finding(_listed(longest if start == end else longest[:1]), about)
         if (label := self._labels[topic.label]).classes:
             for bout in bouts:
                 if bout.label == label.name:
-                    shares[bout.value] += seconds(bout)  # type: ignore[assignment]
-            return Finding((shares.most_common(1)[0][0],), about)
+                    shares[bout.value] += seconds(bout)
+            return Finding((max(shares, key=shares.__getitem__),), about)
         start, end = max(start, line.times[0]), min(end, line.times[-1])
         times = np.r_[start, line.times[(start < line.times) & (line.times < end)], end]
         values = np.interp(times, line.times, line.labels[label.name])

@@ -29,18 +29,20 @@ def pictures_in(frames: Any) -> Clip | np.ndarray | None:
     """What can be shown of a recording: itself, or the video that it was tracked on."""
     if isinstance(frames, Clip):
         return next((c for c in (frames, frames.video) if c and len(c.frame_shape) == 3), None)
-    is_array = isinstance(frames, np.ndarray | mx.array) and frames.ndim >= 3
-    return np.asarray(frames) if is_array and min(frames.shape[1:3]) > 3 else None
+    return np.asarray(frames) if isinstance(frames, np.ndarray | mx.array) else None
 
 
 def show_evenly(frames: Any, timestamps: Any, view: View) -> list[Part]:
     """Of a recording that is given as to `Model.predict`. Nothing, if it has no pictures."""
     if (pictures := pictures_in(frames)) is None:
         return []
-    own = isinstance(pictures, Clip) and (timestamps is None or pictures is not frames)
-    times = checked_timestamps(pictures.timestamps if own else timestamps, None)  # type: ignore[union-attr]
+    if isinstance(pictures, Clip) and (timestamps is None or pictures is not frames):
+        times = pictures.timestamps
+    else:
+        times = checked_timestamps(timestamps, None)
+        times = times - times[0]
     indices = evenly(times, view.frames)
-    return show(pictures, indices, times[indices] - (0 if own else times[0]), view)
+    return show(pictures, indices, times[indices], view)
 
 
 def show(

@@ -12,12 +12,13 @@ import mlx.nn as nn
 import numpy as np
 
 from continuum_mlx.errors import ContinuumError
+from continuum_mlx.footage.clip import Clip
 from continuum_mlx.inference.loading import load
 from continuum_mlx.runs import folder as run_folder
 from continuum_mlx.vlm import USUAL_VIEW, View
 from continuum_mlx.vlm.extra import check_question
 from continuum_mlx.vlm.findings import Findings, Words, example
-from continuum_mlx.vlm.frontend import show_evenly
+from continuum_mlx.vlm.frontend import Part, show_evenly
 from continuum_mlx.vlm.graft_folder import PROJECTOR, ROUTER, RUN, GraftConfig, read_config
 from continuum_mlx.vlm.language import Context, LanguageModel
 from continuum_mlx.vlm.questions import VISIBLE
@@ -74,19 +75,21 @@ class FindingsGraft(Graft):
         check_question(question, self.language.tokenizer)
         (topic,), language = self.router.route([question], self.run.run), self.language
         sees = isinstance(language, SeeingModel)
+        sees &= isinstance(frames, Clip) or len(self.run.frame_shape) == 3
+
+        def shown() -> list[Part]:
+            return show_evenly(frames, timestamps, view) if sees else []
+
+        if topic.aspect == VISIBLE and isinstance(language, SeeingModel) and (parts := shown()):
+            answer, _ = language.vision.answer(parts, question, view.max_tokens)
+            return Reply(answer, "the pictures alone")
         if not topic.label:
-            parts = (
-                show_evenly(frames, timestamps, view) if sees and topic.aspect == VISIBLE else []
-            )
-            if isinstance(language, SeeingModel) and parts:
-                answer, _ = language.vision.answer(parts, question, view.max_tokens)
-                return Reply(answer, "the pictures alone")
             known = ", ".join(asked_labels(self.run.run))
             return Reply(CANNOT_TELL, f"nothing: the run measures only {known}")
         found = Findings(self.run, frames, timestamps).on(topic, question)
         if not found.words:
             return Reply(CANNOT_TELL, f"nothing: it asks for {found.about}")
-        prompt = self.read([question], show_evenly(frames, timestamps, view) if sees else [])
+        prompt = self.read([question], shown())
         (said,), right = self.state([found.words], prompt, np.zeros(1, int)), "".join(found.words)
         if said != right:
             warnings.warn(

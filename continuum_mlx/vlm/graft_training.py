@@ -29,7 +29,7 @@ from continuum_mlx.vlm.speaker import Graft
 from continuum_mlx.vlm.topics import BOUT_ASPECTS, Topic, topics_of
 
 PROMPTS = 48
-MOST_TOPICS = 500  # the router's memory grows with their square, to about 4 GB
+MOST_TOPICS = 500  # more would leave each too few questions
 # What a model that sees is shown before the questions. Only their length and their form matter.
 VIEWS = (None, View(overlay=True), View(frames=2), View(frames=6))
 

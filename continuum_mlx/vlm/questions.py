@@ -1,5 +1,6 @@
 """Makes questions about a run from its labels' names, units and classes, and about other things."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,13 +18,14 @@ from continuum_mlx.vlm.topics import Topic, asked_labels, topics_of
 OTHER, VISIBLE = "other", "visible"
 IN_PASSING = 0.15  # the share of questions that also name an event
 WITH_A_TIME = 0.15  # the share of those that a timeline cannot answer
+MOST_QUESTIONS = 10_000  # the router's memory grows with their square, to 2 GB
 ACTION_NAMES = {"action", "activity", "behaviour", "behavior", "state", "gesture", "label", "class"}
 _AROUND_AN_EVENT = r"\b(time|first|latency|onset|start|delay|to|of|until|at)\b"
 
 
 def in_words(name: str) -> str:
     """`bounceTime` and `bounce_time` are both "bounce time"."""
-    return " ".join(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name).lower().split())
+    return " ".join(re.sub(r"[_{}]|(?<=[a-z])(?=[A-Z])", " ", name).lower().split()) or "blank"
 
 
 def mentions(question: str, name: str) -> bool:
@@ -42,7 +44,6 @@ def make_questions(run: RunConfig, seed: int) -> dict[Topic, list[str]]:
     names = {in_words(word) for x in labels.values() for word in (x.name, *x.classes)}
     events = {Topic(t.label, of_class=t.of_class): in_words(t.event) for t in topics if t.of_class}
     events |= {Topic(x.name): _event_in(x.name) for x in labels.values() if x.rule == "first"}
-
     maker.mentioned = [word for event in events.values() for word in _synonyms(event, names)]
 
     for label in labels.values():
@@ -50,27 +51,24 @@ def make_questions(run: RunConfig, seed: int) -> dict[Topic, list[str]]:
         name, topic = in_words(label.name), Topic(label.name)
         nouns = [name] * 3 + [noun for kind in own for noun in kind.nouns if noun not in names]
         classes = list(map(in_words, label.classes))
-        slots: dict[str, Sequence[str]] = {
-            "n": nouns,
-            "u": [label.unit],
-            "c": classes,
-            "d": classes,
-        }
+        slots = {"n": nouns, "u": [label.unit], "c": classes, "d": classes}
         wordings = list(_wordings_of(label, list(labels.values()), timeline))
         wordings += [wording for kind in own for wording in kind.wordings]
         maker.add(topic, wordings, 8 * len(wordings), **slots)
         maker.add(replace(topic, aspect=OTHER), ways.BEYOND_A_LABEL * 2, **slots)
         if timeline:
             timed = [f"{text.rstrip('?.')} {{t}}?" for text in wordings]
+            timed += ["{t}?", "And {t}?"] * (len(labels) == 1) * 2
             maker.add(topic, timed * 4 + list(ways.MOSTLY if classes else ()) * 4, **slots)
+
     others = [k for k in ways.KINDS if not any(k in each for each in kinds.values())]
     lacked = sorted(set(ways.OTHER_NAMES) - names)
     nouns = lacked + 3 * [k.nouns[0] for k in others if k.nouns[0] not in ("duration", "date")]
     for subject, event in events.items():
         forms = _forms(_synonyms(event, names))
         maker.add_event(subject, forms, times := 2 if subject.of_class else 5)
-        slots = {"e": forms, "o": nouns, "p": ways.THINGS, "a": ways.STATES}
-        maker.add(replace(subject, aspect=OTHER), ways.OF_AN_EVENT * times, **slots)
+        beyond = replace(subject, aspect=OTHER)
+        maker.add(beyond, ways.OF_AN_EVENT * times, e=forms, o=nouns, p=ways.THINGS, a=ways.STATES)
 
     for kind in others:
         topic = Topic("", VISIBLE if kind.visible else "value", kind.nouns[0])
@@ -82,7 +80,8 @@ def make_questions(run: RunConfig, seed: int) -> dict[Topic, list[str]]:
     for words in ways.EVENTS:
         if not known & set(map(_stem, words)):
             maker.add_event(Topic("", of_class=words[0]), _forms(words), 0.4)
-    return maker.questions
+    share = min(1, MOST_QUESTIONS / sum(map(len, maker.questions.values())))
+    return {topic: each[: math.ceil(share * len(each))] for topic, each in maker.questions.items()}
 
 
 class _Maker:
@@ -110,9 +109,7 @@ class _Maker:
         word = rng.choice(self.mentioned if own else ways.EVENTS[rng.integers(len(ways.EVENTS))])
         doing = next(form for form in _inflected(word) if form.split()[0].endswith("ing"))
         if "{s}" in wording and rng.random() < 0.5:
-            return wording.replace(
-                "{s}", f"the {doing} {rng.choice(ways.SUBJECTS[-12:]).split()[-1]}"
-            )
+            return wording.replace("{s}", f"the {doing} {rng.choice(ways.ACTORS)}")
         phrase = rng.choice(ways.IN_PASSING).format(e=rng.choice([word, doing]))
         return f"{wording.rstrip('?.')} {phrase}?"
 
@@ -126,10 +123,8 @@ class _Maker:
         choices = {"s": ways.SUBJECTS, "t": ways.TIMES} | slots
         text = re.sub(r"\{(\w)\}", lambda slot: str(rng.choice(choices[slot[1]])), wording)
         bare = text.lower().rstrip("?.")
-        opened, ended = (
-            f"{rng.choice(ways.OPENINGS)} {bare}?",
-            f"{bare} {rng.choice(ways.ENDINGS)}?",
-        )
+        opened = f"{rng.choice(ways.OPENINGS)} {bare}?"
+        ended = f"{bare} {rng.choice(ways.ENDINGS)}?"
         return str(rng.choice([text, text, bare, opened, ended]))
 
 

@@ -27,6 +27,8 @@ from continuum_mlx.vlm.wordings import ANY_NUMBER, BEYOND_WORDS
 QUESTIONS_AT_ONCE, MOST_TOKENS = 64, 256
 SHARPNESS, PENALTY = 1.5, 0.05
 LEAST_SCORE = 0.2  # below it, a question is like none of those that were made
+# Of the subject's score times the aspect's. To name a class is not yet to ask for its bouts.
+LEAST_FOR_BOUTS = 0.15
 SURELY_BEYOND, MAYBE_BEYOND = 0.65, 0.2  # the second needs one of `BEYOND_WORDS` too
 SPELT_ALIKE = 0.8
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*(?!\d|nd|rd|st|th)")
@@ -43,6 +45,12 @@ class SentenceEncoder:
         self._tokenizer.enable_truncation(MOST_TOKENS)
         self.fingerprint = fingerprint(self._model)
         cpu.prepare(self._model)
+        try:
+            self(["Why?"])
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ContinuumError(
+                f"{name} is not a sentence encoder that mlx-vlm runs: {error!r}"
+            ) from error
 
     def knows(self, word: str) -> bool:
         return self._tokenizer.token_to_id(word) is not None
@@ -129,7 +137,9 @@ class Router:
         ):
             return nothing
         if subject.of_class:
-            return replace(subject, aspect=max(BOUT_ASPECTS, key=aspects.__getitem__))
+            aspect = max(BOUT_ASPECTS, key=aspects.__getitem__)
+            sure = scores[best] * aspects[aspect] > LEAST_FOR_BOUTS or ANY_NUMBER in text
+            return replace(subject, aspect=aspect) if sure else nothing
         is_time = any(x.name == subject.label and x.rule == "first" for x in run.model.labels)
         if (
             is_time

@@ -18,7 +18,7 @@ ROWS_AT_ONCE = 50
 class Reply(NamedTuple):
     answer: str
     source: str  # in words
-    topic: str | None = None  # the label that answered
+    label: str | None = None  # that answered
     rule: str | None = None  # by which the answer was made of a long clip's windows
     windows: int = 1
 

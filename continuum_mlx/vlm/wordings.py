@@ -15,6 +15,7 @@ def _each(text: str) -> tuple[str, ...]:
 SUBJECTS = _each("""it | it | it | it | it | the object | this thing | the person | the animal
     | the subject | he | she | they | the user | I | the mouse | the dot | the car | the patient
     | the fish | the puck | the birds | the wearer | the player | the ball | the ball""")
+ACTORS = tuple(subject.split()[-1] for subject in SUBJECTS[-12:])
 OPENINGS = _each("""Tell me, | Can you tell me | I wonder | Please work out | I need to know
     | Quick question: | From this recording, | In the video, | Any idea | Hi, could you say
     | For my notes, | Roughly | Going by the sensor log, | Sorry to bother you, but | ok so""")
@@ -44,6 +45,9 @@ YES_OR_NO = _each("Is there {n}? | Is {s} {n}? | Does {s} {n}? | Was there any {
 ACTION = _each("""What is {s} doing? | What was {s} up to? | What is happening? | What is going on?
     | Which activity is this? | What behaviour does {s} show? | Name the action.
     | What are they doing? | What state is {s} in? | What did {s} do? | What occurs?
+    | What is the occupant doing? | What is this guy up to?
+    | What was the participant busy with? | Give me the status of {s}.
+    | What sort of movement is it? | Which motion does {s} make? | Identify the movement.
     | What posture is {s} in? | How is {s} behaving? | Label this.""")
 MOSTLY = _each("""What does {s} do most of the time? | What is the main {n}? | Which {n} dominates?
     | Overall, what happens? | What takes up the most time? | Which {n} is the most common?
@@ -54,7 +58,8 @@ FIRST = _each("""When did {s} first {e}? | When does {s} {e}? | When is the firs
     | How many seconds until the first {e}? | How soon does {s} {e}? | When does the {e} begin?
     | Give me the moment of the earliest {e}. | At which second does {s} {e} for the first time?
     | How much time passed before the {e}? | What is the timestamp of the initial {e}?
-    | Was the first {e} early or late? | At what point does {e} first occur? | {e} onset | How long was it until {s} began to {e}?
+    | Was the first {e} early or late? | At what point does {e} first occur? | {e} onset
+    | How long was it until {s} began to {e}?
     | How long does {s} go on before the first {e}?
     | How far into the clip is the first {e}? | Find the instant when {s} begins to {e}.
     | Does the first {e} come before 12 seconds? | Where on the timeline is the first {e}?""")

@@ -58,7 +58,7 @@ def test_a_run_and_its_graft_beside_real_picture_tokens(clip, tmp_path, monkeypa
     assert graft.ask(red, "How much does it weigh?") == "I can't tell"
     assert "red" in graft.reply(red, None, "What colour is it?", view).answer.lower()
     assert not read
-    assert graft.reply(red, None, "How fast is it moving?", view).topic == "speed"
+    assert graft.reply(red, None, "How fast is it moving?", view).label == "speed"
     assert read[-1].real.sum() > graft.language.vision.processor.image_seq_len
 
     reply = ask(red, "When does it bounce?", graft.run, graft.language.vision, view)

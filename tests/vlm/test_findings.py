@@ -134,6 +134,18 @@ def test_every_topic_has_questions_and_examples():
     assert not any(topic.of_class in ("fall", "groom", "weight") for topic in questions)
 
 
+def test_odd_names_and_many_labels():
+    odd = Label("{x}", classes=("_", "{0}", "1", "2", "走る"))
+    model = finding([Bout("{x}", "1", 0, 3, 1), Bout("{x}", "2", 3, 60, 1)], TIMES, (odd,))
+    assert all(make_questions(model.run, 0)[topic] for topic in topics_of(model.run))
+    found, topic = Findings(model, None, TIMES), Topic("{x}", "total", "2")
+    assert "".join(found.on(topic, "How long is it in 2?").words) == "57.0 seconds"
+    assert "".join(found.on(topic, "Is it 2 at 2 s?").words) == "1"
+
+    run = finding([], TIMES, tuple(Label(f"sensor {i}") for i in range(30))).run
+    assert 9_000 < sum(map(len, make_questions(run, 0).values())) < 10_500
+
+
 def test_a_name_in_a_question():
     assert mentions("Were there falls?", "falling") and mentions("she fell", "falling")
     assert not mentions("is it a waterfall?", "falling")

@@ -225,6 +225,12 @@ def test_nothing_is_overwritten_unasked(run, trained, cli):
     assert "not a graft" in cli("graft", run, "--out", run, "--overwrite", status=1).err
 
 
+def test_a_language_model_is_no_sentence_encoder(run, language, cli, tmp_path):
+    models = ["--model", language.name, "--sentence-model", language.name]
+    assert "error: " in cli("graft", run, *models, "--out", tmp_path / "g", status=1).err
+    assert not (tmp_path / "g").exists()
+
+
 def test_another_language_model_is_refused(trained, tmp_path):
     with pytest.raises(ContinuumError, match="does not have the weights"):
         load_graft(trained, write_language_model(tmp_path, 1))
