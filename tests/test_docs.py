@@ -104,7 +104,7 @@ def test_the_python_of_the_vlm_page(follow):
     stored = ROOT / "tests" / "stored_grafts" / "1"
     shutil.copytree(stored / "graft", "runs/ball-invariant-graft")
     shutil.copytree(stored / "language", "language")
-    loading, asking = blocks("docs/VLM.md", "python")
+    _, loading, asking = blocks("docs/VLM.md", "python")  # tests/vlm/test_ask.py has the first
     exec(loading, names := {})
     assert names["frames"].shape[:2] == (8, 3)
     exec(asking, names := {"frames": np.zeros((2, 32, 32)), "timestamps": [0, 1]})

@@ -41,11 +41,12 @@ def _range(values: list[float]) -> str:
     return " to ".join(dict.fromkeys(f"{value:.3f}" for value in (min(values), max(values))))
 
 
-def _origin(report: Any) -> str:
+def _origin(report: Any, *others: Any) -> str:
+    commits = " and ".join(map(short_commit, (report, *others)))
     graft = report["graft"]
     return (
-        f"{graft['model']} with {graft['sentence_model']}, {graft['steps']} steps, one seed, at "
-        f"commit {short_commit(report)}; {versions(report)}."
+        f"The model is {graft['model']}, with {graft['sentence_model']}, {graft['steps']} steps "
+        f"and one seed. Measured at commit {commits}; {versions(report)}."
     )
 
 
@@ -128,7 +129,7 @@ def graft_routing() -> str:
     headings = ["Run", "Kind of question", "Wordings", "Routed rightly", "Without events' synonyms"]
     return (
         f"{table(headings, rows)}\n\nThe language model said exactly the finding that it was given "
-        f"in {right:,} of {count:,} different cases. {_origin(reports['ball'])}"
+        f"in {right:,} of {count:,} different cases. {_origin(*reports.values())}"
     )
 
 

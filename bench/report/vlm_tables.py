@@ -21,7 +21,7 @@ def _frontend(report: Any) -> str:
     if not met["F1"]:
         return (
             f"**{report['model']} is at chance on this task** (accuracy "
-            f"{overall['accuracy']['uniform time']:.3f}, p = {report['p_above_chance']:.3f}), "
+            f"{overall['accuracy']['uniform time']:.3f}, p = {report['p_above_chance']:.2g}), "
             "so it misses F1, and its other results say nothing about the choice of frames."
         )
     conditions = list(overall["accuracy"])
@@ -33,12 +33,12 @@ def _frontend(report: Any) -> str:
     ]
     areas = [f"{report['area_under_roc'][c]:.3f}" for c in conditions]
     measures.insert(2, ["Area under the ROC curve", *areas, ""])
-    paired = "{only_time_right} right only by time, {only_index_right} only by index, p = {p:.3f}"
+    paired = "{only_time_right} right only by time, {only_index_right} only by index, p = {p:.2g}"
 
     criteria = [
         [
             "F1. Above chance under uniform capture",
-            f"{overall['accuracy']['uniform time']:.3f}, p = {report['p_above_chance']:.3f}",
+            f"{overall['accuracy']['uniform time']:.3f}, p = {report['p_above_chance']:.2g}",
             verdict(met["F1"]),
         ],
         [
