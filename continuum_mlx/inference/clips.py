@@ -11,7 +11,7 @@ from continuum_mlx.data.batch import Batch, Timed
 from continuum_mlx.inference import intervals
 from continuum_mlx.inference.familiarity import Watch
 from continuum_mlx.inference.model import Follower, Model, Prediction, Reading
-from continuum_mlx.inference.windows import FRAMES_AT_ONCE, Window, WindowReader, read_whole
+from continuum_mlx.inference.windows import Window, WindowReader, frames_at_once, read_whole
 from continuum_mlx.nn.network import Network
 from continuum_mlx.nn.sequence import State
 
@@ -57,7 +57,7 @@ class ClipModel(Model):
                 continue
             chunks, seconds = self.opened(frames, timestamps)
             short.append((_joined(chunks), seconds))
-            if len(short) * max(len(times) for _, times in short) > FRAMES_AT_ONCE:
+            if len(short) * max(len(times) for _, times in short) > frames_at_once(self.network):
                 yield from self._predict_short(short)
         yield from self._predict_short(short)
 

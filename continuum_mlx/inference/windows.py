@@ -5,6 +5,7 @@ them is answered by one more window, which overlaps it and is renewed several ti
 Between two renewals, a total goes on at its latest rate.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from continuum_mlx.data.batch import Batch, Timed
 from continuum_mlx.nn.network import Network
 
 RENEWALS, FRAMES_PER_RENEWAL = 8, 4  # the most in the length of a window, and the fewest frames
-FRAMES_AT_ONCE = 1536  # in a batch of windows; more take memory, and are hardly faster
+# In a batch of windows. More take memory, and are hardly faster.
+FRAMES_AT_ONCE, VALUES_AT_ONCE = 1536, 1 << 21
 # A first event this late in a window may lie past it, so a later window decides.
 SURELY_WITHIN = 0.9
 
@@ -28,6 +30,10 @@ class Window(NamedTuple):
     times: np.ndarray  # seconds from the recording's first frame
     features: np.ndarray  # what the head read
     estimates: np.ndarray
+
+
+def frames_at_once(network: Network) -> int:
+    return min(FRAMES_AT_ONCE, VALUES_AT_ONCE // math.prod(network.config.frames.shape))
 
 
 def read_whole(network: Network, clips: Sequence[Timed]) -> list[Window]:
@@ -62,7 +68,7 @@ class WindowReader:
         self._frames: list[np.ndarray] = []
         self._times: list[float] = []
         self._due: list[_Due] = []
-        self._each = False
+        self._each, self._most = False, frames_at_once(network)
         self._covered_until = self._renewed_at = self._covered = 0.0
         self._count = self._renewed_count = self._lasting = self._due_frames = 0
         self._sum, self._first = np.zeros(len(rules)), np.full(len(rules), np.nan)
@@ -80,7 +86,7 @@ class WindowReader:
             self._schedule(frame, t)
             if each:
                 unread.append(self._unread())
-            if self._opening is None and self._due_frames > FRAMES_AT_ONCE:
+            if self._opening is None and self._due_frames > self._most:
                 answers += self._read()
         if not each or self._opening is not None:
             return np.zeros((len(seconds), len(self._sum)))

@@ -79,7 +79,7 @@ def test_a_total_counts_the_frames_since_the_last_window():
 
 
 def test_clips_that_share_a_batch_get_their_own_answers(monkeypatch):
-    monkeypatch.setattr("continuum_mlx.inference.clips.FRAMES_AT_ONCE", 20)
+    monkeypatch.setattr("continuum_mlx.inference.windows.FRAMES_AT_ONCE", 20)
     model = make("invariant", longest=4.25, labels=RULED)
     clips = [clip(length, seed=length) for length in (9, 4, 11, 40, 7)]  # one is read in windows
     clips[1][0][-1, 0] = np.nan
