@@ -72,9 +72,7 @@ def _pose_rows(folder: Path, minutes: int) -> list[tuple]:
 
 def _video_rows(folder: Path, seconds: int) -> list[tuple]:
     clip = made(folder, "video", seconds)
-    return [
-        (clip, start, start + 2, start % 10) for start in range(0, seconds - 2, 1 + seconds // 32)
-    ]
+    return [(clip, start, start + 2, start % 10) for start in range(seconds - 2)]
 
 
 Maker = Callable[[Path, int], object]
