@@ -23,7 +23,7 @@ from continuum_mlx.vlm.graft_folder import PROJECTOR, ROUTER, RUN, GraftConfig, 
 from continuum_mlx.vlm.language import Context, LanguageModel
 from continuum_mlx.vlm.questions import VISIBLE
 from continuum_mlx.vlm.router import Router, SentenceEncoder
-from continuum_mlx.vlm.seeing_language import SeeingModel, open_language_model
+from continuum_mlx.vlm.seeing_language import SeeingModel
 from continuum_mlx.vlm.speaker import Graft, Reply
 from continuum_mlx.vlm.state_graft import StateGraft
 from continuum_mlx.vlm.topics import Topic, asked_labels
@@ -123,7 +123,7 @@ def assemble(folder: Path, config: GraftConfig, model: str | LanguageModel | Non
     """A folder's graft, with an untrained projector and no router."""
     run = load(folder / RUN)
     if not isinstance(model, LanguageModel):
-        model = open_language_model(model or config.model)
+        model = (SeeingModel if config.sees else LanguageModel)(model or config.model)
     if model.fingerprint != config.model_fingerprint:
         raise ContinuumError(
             f"{model.name} does not have the weights that {folder} was trained with, "

@@ -24,6 +24,7 @@ class GraftConfig:
     seed: int
     sentence_model: str
     words: tuple[str, ...]  # that have soft tokens
+    sees: bool = False  # whether the model is shown pictures
     batch_size: int = 8
     learning_rate: float = 0.02
     state_projector: dict[str, Any] | None = None  # its sizes, in a graft of format 1

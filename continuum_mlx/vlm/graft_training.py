@@ -133,7 +133,7 @@ def train_graft(
         encoder = SentenceEncoder(sentence_model or DEFAULT_SENTENCE_MODEL)
         config = GraftConfig(
             model.name, model.fingerprint, steps or GRAFT_STEPS, seed or 0,
-            encoder.name, vocabulary(settings),
+            encoder.name, vocabulary(settings), isinstance(model, SeeingModel),
         )  # fmt: skip
     with run_folder.locked(folder):
         stored.take_replacement(folder)

@@ -1,12 +1,14 @@
 """The language model inside a vision-language model, reading pictures before a question."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
+from continuum_mlx.errors import ContinuumError
 from continuum_mlx.vlm import cpu
 from continuum_mlx.vlm.extra import loading
 from continuum_mlx.vlm.frontend import Part, VisionLanguageModel
@@ -16,7 +18,17 @@ from continuum_mlx.vlm.language import PROBE, Context, LanguageModel
 def open_language_model(name: str) -> LanguageModel:
     with loading(name) as folder:
         sees = "vision_config" in json.loads((folder / "config.json").read_bytes())
-    return SeeingModel(name) if sees else LanguageModel(name)
+    if not sees:
+        return LanguageModel(name)
+    try:
+        return SeeingModel(name)
+    except ContinuumError as refusal:
+        try:  # mlx-lm runs the text half of some such models
+            language = LanguageModel(name)
+        except ContinuumError:
+            raise refusal from None
+        warnings.warn(f"the graft will show no pictures. {refusal}", stacklevel=2)
+        return language
 
 
 class SeeingModel(LanguageModel):

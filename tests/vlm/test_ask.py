@@ -52,6 +52,7 @@ def test_a_run_and_its_graft_beside_real_picture_tokens(clip, tmp_path, monkeypa
     graft = graft_training.train_graft(
         STORED / "1" / "graft" / "run", tmp_path / "g", SMALL_VLM, 1, sentence_model=sentences
     )
+    assert json.loads((tmp_path / "g" / "graft.json").read_text())["sees"]
     red, read = read_clip(clip.rename(tmp_path / "<image>.mp4")), []
     step = graft.language.step
     graft.language.step = lambda context, *rest: read.append(context) or step(context, *rest)

@@ -231,6 +231,14 @@ def test_a_language_model_is_no_sentence_encoder(run, language, cli, tmp_path):
     assert not (tmp_path / "g").exists()
 
 
+def test_a_vision_model_that_only_mlx_lm_runs_is_grafted_without_pictures(run, tmp_path):
+    config = Path(name := write_language_model(tmp_path / "model", 0), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"vision_config": {}}))
+    with pytest.warns(UserWarning, match="no pictures"):
+        train_graft(run, tmp_path / "graft", name, steps=1)
+    assert type(load_graft(tmp_path / "graft").language) is LanguageModel
+
+
 def test_another_language_model_is_refused(trained, tmp_path):
     with pytest.raises(ContinuumError, match="does not have the weights"):
         load_graft(trained, write_language_model(tmp_path, 1))
