@@ -1,6 +1,7 @@
 """The tables of results/interfaces.json."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -62,7 +63,7 @@ def _usual(values: list[float]) -> float:
 
 
 def _number(value: float) -> str:
-    return f"{float(f'{value:.3g}'):g}"
+    return f"{Decimal(f'{value:.3g}'):f}"
 
 
 def interfaces(group: str) -> str:
@@ -132,7 +133,7 @@ def interface_targets() -> str:
     }
     cold = {name: _ours(row)[0] for name, row in rows.items() if name.startswith("predict")}
     lines = [
-        at_most("The usual input within its limit", limited, 1, "{:.2f}x"),
+        at_most("The usual input takes at most 1x its limit", limited, 1, "{:.2f}x"),
         at_most("A cold `predict` on a small input within 2 s", cold, 2, "{:.2f} s"),
         at_most("Waiting for data: under 10% of a step", waiting, 0.1, "{:.1%}"),
         at_most("Ten times the input: 11 times the time", growth(sized, "seconds"), 11, "{:.1f}x"),
