@@ -44,7 +44,10 @@ class Evidence:
 
     def text(self, control_tokens: list[str]) -> str:
         """JSON keeps a name from ending its line or its quotes, and escapes spell the rest."""
-        data = f"{_quoted(self.findings)}\n{' '.join(self.gist)}"
+        findings = dict(self.findings)
+        if bouts := findings.get("bouts"):  # as a table, which is fewer tokens
+            findings["bouts"] = [list(bouts[0]), *(list(bout.values()) for bout in bouts)]
+        data = f"{_quoted(findings)}\n{' '.join(self.gist)}"
         for token in control_tokens:
             inside = _quoted(token)[1:-1]
             data = data.replace(inside, f"\\u{ord(token[0]):04x}{inside[1:]}")
@@ -145,7 +148,7 @@ def _stated(label: Label, value: Any) -> str:
 
 
 def _quoted(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _nearest(timestamps: np.ndarray, moment: float) -> int:

@@ -183,4 +183,5 @@ def test_names_stay_text(tmp_path):
     text = replace(evidence, gist=[json.dumps(name)]).text(["<image>", "<|end|>"])
     _, data, gist, _ = text.strip().splitlines()
     assert "<image>" not in text and "<|end|>" not in text
-    assert json.loads(data)["bouts"][0]["what"] == json.loads(gist) == name
+    assert json.loads(data)["bouts"] == [["what", "start", "end", "confidence"], [name, 0, 9, 1]]
+    assert json.loads(gist) == name
