@@ -76,10 +76,9 @@ def _ask_vlm(clip: "Clip", view: View, args: argparse.Namespace) -> dict[str, An
 
 def _ask_graft(clip: "Clip", view: View, args: argparse.Namespace) -> dict[str, Any]:
     from continuum_mlx.vlm.graft import load_graft
-    from continuum_mlx.vlm.seeing_language import SeeingModel
 
     graft = load_graft(args.graft, args.model, args.sentence_model)
-    if view != USUAL_VIEW and not isinstance(graft.language, SeeingModel):
+    if view != USUAL_VIEW and not graft.config.sees:
         raise ContinuumError(
             "this graft's run reads every frame and its model sees none, so it takes no --frames, "
             "--overlay, --size or --max-tokens"

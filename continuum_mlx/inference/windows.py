@@ -63,8 +63,7 @@ class WindowReader:
         self._longest, self._length = scales.longest, min(scales.duration, scales.longest)
         rules = np.array([h.label.rule for h, _ in network.heads for _ in range(h.size)])
         self._is_total, self._is_first = rules == "total", rules == "first"
-        self._opening: list[np.ndarray] | None = []  # the frames of a clip that is still short
-        self._opening_times: list[float] = []
+        self._is_long = False  # whether it is past the longest clip that is read whole
         self._frames: list[np.ndarray] = []
         self._times: list[float] = []
         self._due: list[_Due] = []
@@ -86,9 +85,9 @@ class WindowReader:
             self._schedule(frame, t)
             if each:
                 unread.append(self._unread())
-            if self._opening is None and self._due_frames > self._most:
+            if self._is_long and self._due_frames > self._most:
                 answers += self._read()
-        if not each or self._opening is not None:
+        if not (each and self._is_long):
             return np.zeros((len(seconds), len(self._sum)))
         answers += self._read()
         numbers, found = zip(*answers, strict=True)
@@ -99,14 +98,9 @@ class WindowReader:
         return self._times[-1] - max(self._renewed_at, self._covered_until)
 
     def finish(self) -> np.ndarray:
-        """The estimates for all that was added."""
-        if self._opening is None:
-            self._read()
-            return self._answer[0] + self._answer[1] * self._unread()
-        (window,) = self._run([_Due(self._opening, self._opening_times, 1, True, 0)])
-        if self._watch:
-            self._watch(window, True)
-        return window.estimates
+        """The estimates for all that was added, which is too long to be read whole."""
+        self._read()
+        return self._answer[0] + self._answer[1] * self._unread()
 
     def _schedule(self, frame: np.ndarray, t: float) -> None:
         gap = t - self._times[-1] if self._times else 0
@@ -117,15 +111,11 @@ class WindowReader:
             self._frames, self._times, self._covered_until, gap = [], [], t, 0
         self._frames.append(frame)
         self._times.append(t)
-        if self._opening is not None and t <= self._longest:
-            self._opening.append(frame)
-            self._opening_times.append(t)
-        else:
-            self._opening, self._opening_times = None, []
+        self._is_long = t > self._longest
         if t + gap / 2 >= self._covered_until + self._length:
             self._queue(lasting=True)
         elif (
-            self._opening is None
+            self._is_long
             and t + gap / 2 >= self._renewed_at + self._length / RENEWALS
             and self._count >= self._renewed_count + FRAMES_PER_RENEWAL
         ):
@@ -154,10 +144,8 @@ class WindowReader:
         if not self._due:
             return []
         due, self._due, self._due_frames = self._due, [], 0
-        return [(d.number, self._take(d, w)) for d, w in zip(due, self._run(due), strict=True)]
-
-    def _run(self, due: list[_Due]) -> list[Window]:
-        return read_whole(self._network, [(np.array(d.frames), np.array(d.times)) for d in due])
+        windows = read_whole(self._network, [(np.array(d.frames), np.array(d.times)) for d in due])
+        return [(d.number, self._take(d, w)) for d, w in zip(due, windows, strict=True)]
 
     def _take(self, due: _Due, window: Window) -> np.ndarray:
         start, span, estimates = due.times[0], due.times[-1] - due.times[0], window.estimates

@@ -74,8 +74,7 @@ class FindingsGraft(Graft):
     def reply(self, frames: Any, timestamps: Any, question: str, view: View = USUAL_VIEW) -> Reply:
         check_question(question, self.language.tokenizer)
         (topic,), language = self.router.route([question], self.run.run), self.language
-        sees = isinstance(language, SeeingModel)
-        sees &= isinstance(frames, Clip) or len(self.run.frame_shape) == 3
+        sees = self.config.sees and (isinstance(frames, Clip) or len(self.run.frame_shape) == 3)
 
         def shown() -> list[Part]:
             return show_evenly(frames, timestamps, view) if sees else []

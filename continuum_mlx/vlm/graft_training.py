@@ -44,7 +44,7 @@ class GraftObjective(Objective):
     def __init__(self, graft: Graft, questions: dict[Topic, list[str]]) -> None:
         self.graft, rng = graft, np.random.default_rng(graft.config.seed)
         topics = topics_of(graft.run.run)
-        views = VIEWS if isinstance(graft.language, SeeingModel) else VIEWS[:1]
+        views = VIEWS if graft.config.sees else VIEWS[:1]
         self.asked = _in_turn(topics, PROMPTS // len(views), rng)
         blocks = rng.random((8, 4, 4, 3)).repeat(16, axis=1).repeat(16, axis=2)
         # The question comes before the soft tokens, so each is read only once.
